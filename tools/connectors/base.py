@@ -1,0 +1,127 @@
+"""What a connector is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tools.cancellation import Cancellation
+from tools.context import ExecutionContext
+from tools.manifests.kinds import SourceSpec, ToolSpec
+from tools.redaction import redact
+from tools.tracing import Trace
+
+DEFAULT_MAX_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A tool at its source, as one context reaches it."""
+
+    tool: ToolSpec
+    source: SourceSpec | None
+    environment: str
+    context: ExecutionContext
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    target: Target
+    # Members are sorted at every depth, as in the key.
+    arguments: dict[str, Any]
+    # On the monotonic clock.
+    deadline: float
+    cancellation: Cancellation
+    trace: Trace
+    # A digest of who shares this result and under what policy. Page cursors are bound to it.
+    audience: str
+    # A digest of the tenant and principal. It keeps state at an upstream apart, and must never be sent.
+    owner: str
+    # The result goes through redaction or plugins. An error's text does not, so it must then quote no data.
+    is_filtered: bool = False
+    # Runs the `raw_response` plugins, if there are any. Its second argument gives the value if they all fail.
+    process_raw: Callable[[dict[str, Any], Callable[[], Any]], Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    value: Any
+    # The value is a whole MCP result (`content`, `structuredContent`, `isError`), to be passed through.
+    is_mcp: bool = False
+    row_count: int | None = None
+    truncated: bool = False
+    source_time: str | None = None
+    # What `Connector.still_holds` needs in order to vouch for this result later. None: no check is needed.
+    proof: bytes | None = None
+    # Caps the entry's life, whatever the tool's TTL.
+    max_age: float | None = None
+    # Why this result must not be stored, nor given to a request that arrived after its computation began.
+    unstorable: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SourceState:
+    """Facts about a source that go into the key."""
+
+    schema_version: str = ""
+    watermark: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One line of `source check`."""
+
+    level: Literal["ok", "warning", "error"]
+    subject: str
+    message: str
+
+
+class Uncacheable(Exception):
+    """The cache must be bypassed for this call. `reason` is a short, stable name."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+class Connector(ABC):
+    """Failures are `GatewayError`s. The `check_*` methods raise `FieldError`, and do no I/O."""
+
+    @abstractmethod
+    def check_source(self, source: SourceSpec) -> None: ...
+
+    @abstractmethod
+    def check_tool(self, tool: ToolSpec) -> None: ...
+
+    @abstractmethod
+    def run(self, call: Call) -> Result:
+        """Runs on a source's pool. It must end by the deadline, and soon after cancellation."""
+
+    @abstractmethod
+    def inspect(self, name: str, source: SourceSpec, environment: str, context: ExecutionContext) -> list[Finding]:
+        """Connects to the source, and reports on it."""
+
+    def check_pair(self, tool: ToolSpec, source: SourceSpec) -> None:  # noqa: B027
+        """Rules that need both a tool and its source."""
+
+    def input_schema(self, tool: ToolSpec) -> dict[str, Any]:
+        return {"type": "object", "properties": {}, **tool.input_schema}
+
+    def object_class(self, tool: ToolSpec) -> str:
+        """Which of `cachegov.classes` the tool's results belong to."""
+        return "result"
+
+    def source_state(self, target: Target, arguments: dict[str, Any]) -> SourceState | None:
+        """Runs on the request's thread before each cached call, so it must be quick. May raise `Uncacheable`."""
+        return None
+
+    def still_holds(self, target: Target, proof: bytes, since: float) -> bool:
+        """Whether a result is still right, by a check begun after `since` (monotonic). May raise `Uncacheable`."""
+        return False
+
+    def redact(self, value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
+        """The value without those fields, and which of them it had."""
+        return redact(value, fields)
+
+    def structured(self, value: Any) -> Any:
+        """The part of a result that the `outputSchema` describes."""
+        return value

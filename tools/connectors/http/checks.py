@@ -1,0 +1,99 @@
+"""Rules for the manifests of HTTP tools and sources."""
+
+import re
+
+from tools import addresses
+from tools.connectors.http.replies import RESPONSE_PATH
+from tools.connectors.http.requests import SLOT, header_key, is_protected_header, location_of
+from tools.credentials import has_control_character
+from tools.manifests.kinds import Auth, SourceSpec, ToolSpec
+from tools.manifests.parsing import FieldError
+
+_FRAMING_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
+
+
+def check_source(source: SourceSpec) -> None:
+    """For every source that is reached over HTTP."""
+    urls = {"spec.url": source.url} | {
+        f"spec.environments.{name}.url": e.url for name, e in source.environments.items()
+    }
+    for path, url in urls.items():
+        if problem := addresses.url_problem(url):
+            raise FieldError(path, problem)
+        if source.type == "http" and "?" in url:
+            raise FieldError(path, "must not have a query string; put it in each tool's endpoint.")
+    if source.identity.role or source.identity.settings:
+        raise FieldError("spec.identity", "role and settings apply only to PostgreSQL sources; use headers.")
+    if (source.freshness, source.max_age_seconds) != (SourceSpec("").freshness, SourceSpec("").max_age_seconds):
+        raise FieldError("spec", "freshness and maxAgeSeconds apply only to PostgreSQL sources.")
+    taken = {*_FRAMING_HEADERS, *_credential_headers(source)}
+    for name, template in source.identity.headers.items():
+        if header_key(name) in taken or has_control_character(template):
+            raise FieldError(("spec", "identity", "headers", name), "is already in use, or holds a control character.")
+        taken.add(header_key(name))
+    if source.watermark:
+        if addresses.is_absolute(source.watermark.endpoint):
+            raise FieldError("spec.watermark.endpoint", "must be relative to the source's url.")
+        _check_response_path("spec.watermark.responsePath", source.watermark.response_path)
+
+
+def check_tool(tool: ToolSpec) -> None:
+    execution = tool.execution
+    if endpoint := execution.endpoint:
+        absolute = addresses.is_absolute(endpoint)
+        if problem := addresses.url_problem(
+            (endpoint if absolute else addresses.join("http://host", endpoint)).replace(" ", "%20")
+        ):
+            raise FieldError("spec.execution.endpoint", problem)
+    for url in execution.approved_origins:
+        if problem := addresses.url_problem(url):
+            raise FieldError("spec.execution.approvedOrigins", f"each {problem}")
+    slots = SLOT.findall(execution.endpoint or "")
+    for name, location in execution.parameter_locations.items():
+        path, upstream = ("spec", "execution", "parameterLocations", name), execution.mapping.get(name, name)
+        if location == "path" and upstream not in slots and name not in slots:
+            raise FieldError(path, f"the endpoint has no {{{upstream}}} slot.")
+        if location == "header" and (is_protected_header(upstream) or not re.fullmatch(r"[\w.-]+", upstream, re.ASCII)):
+            raise FieldError(path, f"an argument cannot set the header {upstream}.")
+    places = [(location_of(name, execution), upstream) for name, upstream in execution.mapping.items()]
+    if len(set(places)) < len(places):
+        raise FieldError("spec.execution.mapping", "two arguments have the same upstream name.")
+    if execution.body_argument and execution.method in ("GET", "HEAD"):
+        raise FieldError("spec.execution.bodyArgument", f"a {execution.method} request has no body.")
+    _check_response_path("spec.execution.responsePath", execution.response_path)
+    _check_header_arguments(tool, _credential_headers(tool.security))
+
+
+def check_pair(tool: ToolSpec, source: SourceSpec) -> None:
+    identity = {header_key(name) for name in source.identity.headers}
+    _check_header_arguments(tool, identity | _credential_headers(source))
+    if identity & _credential_headers(tool.security):
+        raise FieldError("spec.security.authHeader", "is one of the source's identity headers.")
+    endpoint = tool.execution.endpoint or ""
+    allowed = map(addresses.origin, (source.url, *tool.execution.approved_origins))
+    if addresses.is_absolute(endpoint) and addresses.origin(endpoint) not in allowed:
+        raise FieldError(
+            "spec.execution.endpoint",
+            "is outside its source, whose credential and identity headers would go with it. "
+            "List its origin in approvedOrigins if that is meant.",
+        )
+
+
+def _credential_headers(owner: Auth | SourceSpec) -> set[str]:
+    auths = [owner] if isinstance(owner, Auth) else [owner.security, *(e.security for e in owner.environments.values())]
+    return {header_key(auth.auth_header) for auth in auths if auth and auth.credential_ref}
+
+
+def _check_header_arguments(tool: ToolSpec, taken: set[str]) -> None:
+    for name, location in tool.execution.parameter_locations.items():
+        header = tool.execution.mapping.get(name, name)
+        if location == "header" and header_key(header) in taken:
+            raise FieldError(
+                ("spec", "execution", "parameterLocations", name),
+                f"an argument cannot set {header}, which carries the caller's identity or a credential.",
+            )
+
+
+def _check_response_path(place: str, path: str | None) -> None:
+    if path and not RESPONSE_PATH.fullmatch(path):
+        raise FieldError(place, "must look like data.rows[0].")

@@ -1,0 +1,179 @@
+"""Builds a tool's HTTP request. An argument can fill the place made for it, and no other."""
+
+import re
+from functools import lru_cache
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from tools import addresses, jsonvalue
+from tools.connectors.base import Target
+from tools.connectors.http import styles
+from tools.connectors.http.transport import Request
+from tools.context import ExecutionContext
+from tools.credentials import has_control_character
+from tools.errors import Misconfigured, ValidationFailed
+from tools.manifests.kinds import Execution, Location
+
+SLOT = re.compile(r"\{([^{}]+)\}")
+FORM = "application/x-www-form-urlencoded"
+MAX_URL_LENGTH = 65_000
+_PROTECTED_HEADERS = re.compile(
+    r"authorization|host|cookie2?|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|forwarded"
+    r"|content-(length|type|encoding)|trace(parent|state)|proxy-.*|x-forwarded-.*|x-real-ip"
+    r"|x-(http-)?method(-override)?|x-(original|rewrite)-url"
+)
+
+
+def header_key(name: str) -> str:
+    """Many servers read `X_Tenant` as `X-Tenant`."""
+    return name.lower().replace("_", "-")
+
+
+def is_protected_header(name: str) -> bool:
+    return bool(_PROTECTED_HEADERS.fullmatch(header_key(name)))
+
+
+def location_of(name: str, execution: Execution) -> Location:
+    if name == execution.body_argument:
+        return "body"
+    if name in execution.parameter_locations:
+        return execution.parameter_locations[name]
+    if _slot_of(name, execution):
+        return "path"
+    return "query" if execution.method in ("GET", "HEAD") else "body"
+
+
+def context_headers(context: ExecutionContext, url: str) -> dict[str, str]:
+    headers = dict(context.headers)
+    if context.credential:
+        name, value = context.credential.header_for(url)
+        headers[name] = value
+    return headers
+
+
+def build_request(target: Target, arguments: dict[str, Any]) -> Request:
+    execution = target.tool.execution
+    template = _url_template(
+        execution.endpoint, target.context.target, target.source and target.source.url, execution.approved_origins
+    )
+    placed: dict[Location, dict[str, Any]] = {"path": {}, "query": {}, "header": {}, "body": {}}
+    for name, value in arguments.items():
+        location = location_of(name, execution)
+        if name not in execution.mapping and any(
+            upstream == name and location_of(own, execution) == location for own, upstream in execution.mapping.items()
+        ):
+            raise _refuse(name, "is the upstream's name for another argument")
+        if value is not None or location == "body":
+            placed[location][name] = value
+
+    url = _add_query(_fill_slots(template, placed["path"], execution), placed["query"], target)
+    if len(url) > MAX_URL_LENGTH:
+        raise ValidationFailed(f"The arguments make a URL of more than {MAX_URL_LENGTH:,} characters.")
+    headers = {"Accept": "application/json, */*;q=0.5"}
+    for name, value in placed["header"].items():
+        text = styles.header_value(value, execution.parameter_styles.get(name))
+        if has_control_character(text):
+            raise _refuse(name, "must not hold a line break or another control character")
+        header = execution.mapping.get(name, name)
+        headers["Accept" if header.lower() == "accept" else header] = text
+    body = _encode_body(placed["body"], execution)
+    if body is not None:
+        headers["Content-Type"] = execution.content_type
+    return Request(execution.method, url, headers | context_headers(target.context, template), body)
+
+
+@lru_cache(maxsize=8192)
+def _url_template(endpoint: str | None, base: str, source_url: str | None, approved: tuple[str, ...]) -> str:
+    if endpoint is None:
+        raise Misconfigured("This tool has no spec.execution.endpoint, so there is nothing to call.")
+    url = endpoint
+    if not addresses.is_absolute(endpoint):
+        if not base:
+            raise Misconfigured("This tool's endpoint is relative, but it has no source, and ERP_BASE_URL is not set.")
+        url = addresses.join(base, endpoint)
+    elif source_url and endpoint.startswith(prefix := addresses.join(source_url, "")):
+        url = addresses.join(base, endpoint.removeprefix(prefix))
+    elif not source_url and base and addresses.is_loopback(endpoint):
+        url = urlsplit(endpoint)._replace(scheme=urlsplit(base).scheme, netloc=urlsplit(base).netloc).geturl()
+    if approved and addresses.origin(url) not in map(addresses.origin, approved):
+        raise Misconfigured("This tool's address is not among its approvedOrigins.")
+    return url
+
+
+def _slot_of(name: str, execution: Execution) -> str | None:
+    slots = (execution.mapping.get(name, name), name)
+    return next((slot for slot in slots if f"{{{slot}}}" in (execution.endpoint or "")), None)
+
+
+def _fill_slots(template: str, values: dict[str, Any], execution: Execution) -> str:
+    names = {_slot_of(name, execution): name for name in values}
+
+    def fill(match: re.Match[str]) -> str:
+        name = names.get(match[1])
+        if name is None:
+            own = next((own for own, upstream in execution.mapping.items() if upstream == match[1]), match[1])
+            raise _refuse(own, "is required")
+        segment = styles.path_segment(match[1], values[name], execution.parameter_styles.get(name))
+        if segment in ("", ".", "..") and "?" not in template[: match.start()]:
+            raise _refuse(name, "must not be empty, `.` or `..`")
+        return segment
+
+    return SLOT.sub(fill, template)
+
+
+def _add_query(url: str, values: dict[str, Any], target: Target) -> str:
+    """A parameter that the endpoint fixes, or that another argument owns, cannot be set a second time."""
+    if not values:
+        return url
+    execution = target.tool.execution
+    fixed = {_query_key(name) for name, _ in parse_qsl(url.partition("?")[2], keep_blank_values=True)}
+    declared = {
+        execution.mapping.get(name, name): name
+        for name in target.tool.input_schema.get("properties", ())
+        if location_of(name, execution) == "query"
+    }
+    owners = {_query_key(upstream): name for upstream, name in declared.items()}
+    written = []
+    for name, value in values.items():
+        upstream = execution.mapping.get(name, name)
+        for key, text in styles.query_pairs(upstream, value, execution.parameter_styles.get(name)):
+            plain = unquote(key)
+            own = declared.get(upstream) == name and (plain == upstream or plain.startswith(f"{upstream}["))
+            if not own and (_query_key(plain) in fixed or _query_key(plain) in owners):
+                raise _refuse(name, "would set a query parameter that is not its own")
+            written.append(f"{key}={text}")
+    return url + ("&" if "?" in url else "?") + "&".join(written) if written else url
+
+
+def _query_key(name: str) -> str:
+    """Some servers read `Company`, ` company` and `company[]` as `company`."""
+    return name.partition("[")[0].strip().casefold()
+
+
+def _encode_body(values: dict[str, Any], execution: Execution) -> bytes | None:
+    if execution.body_argument:
+        if stray := next((name for name in values if name != execution.body_argument), None):
+            raise _refuse(stray, f"has no place in the request, whose whole body is {execution.body_argument}")
+        if not values:
+            return None
+        body = values[execution.body_argument]
+    elif values or execution.method in ("POST", "PUT", "PATCH"):
+        body = {execution.mapping.get(name, name): value for name, value in values.items()}
+    else:
+        return None
+    if "json" in execution.content_type:
+        return jsonvalue.encode(body)
+    if not (execution.content_type.startswith(FORM) and isinstance(body, dict)):
+        return jsonvalue.as_text(body).encode()
+    style_of = {execution.mapping.get(name, name): style for name, style in execution.parameter_styles.items()}
+    whole = style_of.get(execution.body_argument or "")
+    return "&".join(
+        f"{key}={text}"
+        for name, value in body.items()
+        if value is not None
+        for key, text in styles.query_pairs(name, value, style_of.get(name, whole))
+    ).encode()
+
+
+def _refuse(argument: str, problem: str) -> ValidationFailed:
+    return ValidationFailed(f"arguments.{argument[:200]}: {problem}.")

@@ -1,0 +1,90 @@
+"""Runs a tool once: the source, then plugins, the output schema and redaction."""
+
+from dataclasses import dataclass, replace
+from time import monotonic
+from typing import Any
+
+from tools import jsonvalue
+from tools.access import Grant
+from tools.cancellation import Cancellation
+from tools.connectors.base import Call, Result, Target
+from tools.errors import UpstreamError
+from tools.keys import keyed_digest
+from tools.plugins import PluginRun
+from tools.schemas import check_result
+from tools.tracing import Trace
+
+
+class ToolReportedError(UpstreamError):
+    """An upstream MCP server answered with `isError`."""
+
+    name = "TOOL_ERROR"
+    suggestion = "Read the tool's message, and correct the call."
+
+
+@dataclass(frozen=True, slots=True)
+class Product:
+    result: Result
+    body: bytes
+    evidence: dict[str, Any]
+
+
+def target_of(grant: Grant) -> Target:
+    return Target(grant.tool.spec, grant.tool.source, grant.caller.environment, grant.context)
+
+
+def execute(
+    grant: Grant, canonical_arguments: bytes, audience: str, trace: Trace, cancellation: Cancellation
+) -> Product:
+    tool, context = grant.tool, grant.context
+    deadline = monotonic() + tool.spec.execution.timeout_ms / 1000
+    plugins = PluginRun(tool.bindings, deadline, cancellation, trace)
+    call = Call(
+        target=target_of(grant),
+        # Read back from the very bytes that are in the key, so that the source gets nothing that the key lacks.
+        arguments=jsonvalue.decode(canonical_arguments, max_depth=4 * jsonvalue.MAX_DEPTH),
+        deadline=deadline,
+        cancellation=cancellation,
+        trace=trace,
+        audience=audience,
+        owner=keyed_digest("owner", jsonvalue.encode([grant.caller.tenant, grant.caller.principal])),
+        is_filtered=bool(context.redactions or tool.bindings),
+        process_raw=plugins.process_raw if plugins.raw else None,
+    )
+    result = tool.connector.run(call)
+    if result.is_mcp and result.value.get("isError"):
+        raise _reported_error(result.value, quote=not call.is_filtered)
+
+    # Redacted before the plugins, which could rename or copy a field, and after them, since they could add one.
+    value, redacted = result.value, set[str]()
+    if plugins.after:
+        if context.redactions:
+            value, redacted = tool.connector.redact(value, context.redactions)
+        value = plugins.process_result(value)
+    if tool.output_validator and not redacted:
+        check_result(tool.output_validator, tool.connector.structured(value))
+    if context.redactions:
+        value, found = tool.connector.redact(value, context.redactions)
+        redacted |= found
+
+    body = jsonvalue.encode(value)
+    evidence = {
+        "rowCount": len(value) if result.row_count is None and isinstance(value, list) else result.row_count,
+        "byteCount": len(body),
+        "truncated": result.truncated,
+        "redacted": sorted(redacted),
+        "filters": sorted(tool.arguments.names.intersection(call.arguments)) + context.filters,
+        "sourceTime": result.source_time,
+        "traceId": trace.trace_id,
+    }
+    is_mcp = result.is_mcp and isinstance(value, dict) and isinstance(value.get("content"), list)
+    unstorable = "plugin_failed" if plugins.skipped else result.unstorable
+    return Product(replace(result, value=value, is_mcp=is_mcp, unstorable=unstorable), body, evidence)
+
+
+def _reported_error(result: dict[str, Any], *, quote: bool) -> ToolReportedError:
+    texts = [block["text"] for block in result.get("content", ()) if quote and block.get("type") == "text"]
+    error = ToolReportedError(" ".join(texts)[:2000] or "The tool reported an error.")
+    if quote:
+        error.mcp_result = jsonvalue.encode(result)
+    return error

@@ -1,0 +1,193 @@
+"""Callers that an identity provider vouches for."""
+
+import hashlib
+import threading
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from cachetools import LRUCache
+
+from tools import jsonvalue
+from tools.control import topics
+from tools.control.changes import change
+from tools.control.state import state
+from tools.errors import AuthenticationFailed, NotFound
+from tools.identity.callers import JWT_PREFIX, Caller, load_caller
+from tools.identity.jwks import key_set
+from tools.manifests import kinds
+from tools.manifests.parsing import FieldError, convert
+from tools.models import IdentityProvider, Revision, Revocation
+
+MAX_TOKEN_LENGTH = 16_384
+# Allowed for a provider whose clock is ahead of ours. Expiry gets none.
+CLOCK_SKEW_SECONDS = 30
+
+
+class _Claimed(kinds.Shape, frozen=True):
+    """What a JWT says about its holder. Two JWTs that say the same are the same caller."""
+
+    sub: kinds.Label
+    rights: kinds.PrincipalSpec
+    sid: kinds.Label | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Verified:
+    provider: kinds.IdentityProvider
+    key: dict[str, Any]
+    claimed: _Claimed
+    identity: bytes
+    expires_at: float
+
+    def still_holds(self) -> bool:
+        spec = self.provider.spec
+        return self.provider in providers() and self.key in key_set(spec.jwks_url).candidates(
+            self.key.get("kid"), spec.jwks_cache_seconds
+        )
+
+
+_verified: LRUCache[bytes, _Verified] = LRUCache(10_000)
+_verified_lock = threading.Lock()
+
+
+class Jwt:
+    __slots__ = ("_token",)
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def caller(self, *, fresh: bool = False) -> Caller:
+        digest = hashlib.sha256(self._token.encode()).digest()
+        with _verified_lock:
+            verified = _verified.get(digest)
+        if verified is None or not verified.still_holds():
+            verified = _verify(self._token)
+            with _verified_lock:
+                _verified[digest] = verified
+        if verified.expires_at <= time.time():
+            raise AuthenticationFailed("The JWT has expired.")
+        key, load = ("jwt", verified.identity), partial(_load, verified)
+        if caller := state.load(key, load, fresh=True) if fresh else state.recall(key, load):
+            return caller
+        raise AuthenticationFailed("This login was ended, or its subject disabled.")
+
+
+def providers() -> list[kinds.IdentityProvider]:
+    return state.recall(topics.PROVIDERS, _load_providers)
+
+
+class _Revoked(kinds.Shape, frozen=True):
+    provider: kinds.Name
+    value: kinds.Label
+
+
+def revoke(provider: str, claim: Literal["sid", "sub"], value: str, actor: str, *, undo: bool = False) -> None:
+    """Ends a login (`sid`) or disables a subject (`sub`)."""
+    convert({"provider": provider, "value": value}, _Revoked)
+    with change() as draft:
+        if undo:
+            if not Revocation.objects.filter(provider=provider, claim=claim, value=value).delete()[0]:
+                raise NotFound(f"{provider} has no such revocation.")
+        elif IdentityProvider.objects.filter(name=provider).exists():
+            Revocation.objects.get_or_create(provider=provider, claim=claim, value=value, defaults={"actor": actor})
+        else:
+            raise NotFound(f"There is no identity provider named {provider}.")
+        name = f"{provider} {claim} {value}"[:300]
+        Revision.objects.create(kind="Revocation", name=name, action="deleted" if undo else "created", actor=actor)
+        draft.touched.add(topics.revocation(provider, claim, value))
+
+
+def _load_providers(read: set[str]) -> list[kinds.IdentityProvider]:
+    read.add(topics.PROVIDERS)
+    return [row.manifest for row in IdentityProvider.objects.order_by("name")]
+
+
+def _verify(token: str) -> _Verified:
+    import jwt  # Slow to import, and most commands never see a JWT.
+
+    if len(token) > MAX_TOKEN_LENGTH:
+        raise AuthenticationFailed("The JWT is longer than 16 KiB.")
+    try:
+        unverified = jwt.decode_complete(token, options={"verify_signature": False})
+        header, provider = unverified["header"], _provider_of(unverified["payload"])
+        spec, algorithm = provider.spec, header.get("alg")
+        if algorithm not in spec.algorithms:
+            raise AuthenticationFailed("The JWT's algorithm is not allowed.")
+        for key in key_set(spec.jwks_url).candidates(header.get("kid"), spec.jwks_cache_seconds):
+            if key.get("alg", algorithm) != algorithm:
+                continue
+            try:
+                claims = jwt.decode(
+                    token,
+                    jwt.PyJWK(key, algorithm),
+                    algorithms=[algorithm],
+                    issuer=spec.issuer,
+                    audience=spec.audience,
+                    leeway=CLOCK_SKEW_SECONDS,
+                    options={"require": ["exp", "iss", "aud", "sub"]},
+                )
+            except (jwt.InvalidSignatureError, jwt.InvalidKeyError, jwt.PyJWKError):
+                continue
+            claimed = _map_claims(claims, spec)
+            identity = hashlib.sha256(jsonvalue.canonical([provider, claimed])).digest()
+            return _Verified(provider, key, claimed, identity, float(claims["exp"]))
+    except jwt.ExpiredSignatureError:
+        raise AuthenticationFailed("The JWT has expired.") from None
+    except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError):
+        raise AuthenticationFailed("The JWT is not valid.") from None
+    raise AuthenticationFailed("The JWT is not signed with one of its issuer's keys.")
+
+
+def _provider_of(claims: dict[str, Any]) -> kinds.IdentityProvider:
+    for provider in providers():
+        if provider.spec.issuer == claims.get("iss") and provider.spec.audience in _listed(claims.get("aud")):
+            return provider
+    raise AuthenticationFailed("The JWT's issuer or audience is not accepted here.")
+
+
+def _map_claims(claims: dict[str, Any], spec: kinds.IdentityProviderSpec) -> _Claimed:
+    mapping = spec.claims
+    tenant = _claim(claims, mapping.tenant)
+    if type(tenant) not in (str, int) or str(tenant) not in spec.tenants:
+        raise AuthenticationFailed("The JWT names no tenant that its issuer may speak for.")
+    found = {name: _claim(claims, path) for name, path in mapping.attributes.items()}
+    attributes = {name: value for name, value in found.items() if value is not None}
+    # A claim that we cannot read must not fall back to the tenant's value, which may be wider.
+    if not all(isinstance(item, str | int | float) for value in attributes.values() for item in _listed(value)):
+        raise AuthenticationFailed("A claim that is mapped to an attribute is not a scalar or a list of scalars.")
+    rights = {
+        "tenant": tenant,
+        "roles": _listed(_claim(claims, mapping.roles)),
+        "groups": _listed(_claim(claims, mapping.groups)),
+        "attributes": attributes,
+    }
+    try:
+        return convert({"sub": claims["sub"], "sid": claims.get("sid"), "rights": rights}, _Claimed)
+    except FieldError as error:
+        raise AuthenticationFailed(f"The JWT's claims cannot be used: {error.message}") from None
+
+
+def _claim(claims: dict[str, Any], path: str | None) -> Any:
+    if path is None or path in claims:
+        return claims.get(path or "")
+    value: Any = claims
+    for step in path.split("."):
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def _listed(value: Any) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _load(verified: _Verified, read: set[str]) -> Caller | None:
+    provider, claimed = verified.provider, verified.claimed
+    for claim, value in (("sub", claimed.sub), ("sid", claimed.sid)):
+        if value is not None:
+            read.add(topics.revocation(provider.name, claim, value))
+            if Revocation.objects.filter(provider=provider.name, claim=claim, value=value).exists():
+                return None
+    name = f"{JWT_PREFIX}{provider.name}:{claimed.sub}"
+    return load_caller(name, claimed.rights, provider.spec.environment, ["mcp"], "jwt", read)

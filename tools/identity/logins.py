@@ -1,0 +1,13 @@
+"""Picks the kind of login that a bearer token is."""
+
+from django.conf import settings
+
+from tools.identity.callers import Login
+from tools.identity.jwts import Jwt
+from tools.identity.tokens import ApiToken
+
+
+def login_for(token: str) -> Login:
+    if token.count(".") == 2 and token != settings.API_AUTH_TOKEN:
+        return Jwt(token)
+    return ApiToken(token)

@@ -1,0 +1,45 @@
+"""Identity templates, such as `{tenant}` and `{attributes.customers}`."""
+
+import re
+from collections.abc import Iterable
+
+from tools import jsonvalue
+from tools.credentials import has_control_character
+from tools.errors import AuthorizationDenied
+from tools.identity.callers import Caller
+
+SLOT_NAMES = "{tenant}, {principal}, {role}, {environment}, {attributes.NAME}"
+_SLOT = re.compile(r"\{([\w.-]+)\}")
+_ALWAYS_KNOWN = {"tenant", "principal", "environment"}
+
+
+def unknown_slot(template: str) -> str | None:
+    unknown = (slot for slot in needed_slots([template]) if slot != "role" and not slot.startswith("attributes."))
+    return next((f"{{{slot}}}" for slot in unknown), None)
+
+
+def needed_slots(templates: Iterable[str]) -> frozenset[str]:
+    """The slots that some callers cannot fill."""
+    return frozenset(slot for template in templates for slot in _SLOT.findall(template)) - _ALWAYS_KNOWN
+
+
+def fillable_slots(caller: Caller) -> frozenset[str]:
+    return frozenset([f"attributes.{name}" for name in caller.attributes] + ["role"] * bool(caller.roles))
+
+
+def render(template: str, caller: Caller, role: str | None) -> str:
+    def fill(match: re.Match[str]) -> str:
+        slot = match[1]
+        if slot.startswith("attributes."):
+            value = caller.attributes.get(slot.removeprefix("attributes."))
+        else:
+            value = role if slot == "role" else getattr(caller, slot)
+        if value is None:
+            raise AuthorizationDenied(f"The source needs the caller's {slot}, which is missing or ambiguous.")
+        text = jsonvalue.as_text(value)
+        # Servers trim header values, which would turn "acme " into another caller's "acme".
+        if has_control_character(text) or text != text.strip():
+            raise AuthorizationDenied(f"The caller's {slot} holds characters that cannot be sent to the source.")
+        return text
+
+    return _SLOT.sub(fill, template)

@@ -1,0 +1,1 @@
+"""Manifests: their kinds, and how they are read, checked and stored."""

@@ -1,0 +1,150 @@
+"""Turns a document into a typed manifest and back."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect as types
+
+from tools import jsonvalue
+from tools.errors import ValidationFailed
+from tools.manifests.documents import Document, Step, format_path
+from tools.manifests.kinds import API_VERSION, KINDS, Manifest, Shape
+
+M = TypeVar("M", bound=Manifest)
+_YES_NO = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
+_KIND_WORDS = {kind.lower(): kind for kind in KINDS} | {"tool": "MCPTool"}
+
+
+class FieldError(ValidationFailed):
+    """A fault at one place in a manifest. Forms use `path` to put `problem` beside the right field."""
+
+    def __init__(self, path: Sequence[Step] | str, problem: str, where: str = "") -> None:
+        self.path = tuple(path.split(".") if isinstance(path, str) else path)
+        self.problem = problem
+        super().__init__(": ".join(filter(None, [where, format_path(self.path), problem])))
+
+    def within(self, document: Document) -> "FieldError":
+        value = document.value if isinstance(document.value, dict) else {}
+        name = value["metadata"].get("name") if isinstance(value.get("metadata"), dict) else None
+        subject = f"{value.get('kind') or 'manifest'} {name}" if name else ""
+        return FieldError(self.path, self.problem, ": ".join(filter(None, [document.place(self.path), subject])))
+
+
+def parse(value: Any) -> Manifest:
+    if not isinstance(value, dict):
+        raise FieldError((), "a manifest is an object with apiVersion, kind, metadata and spec.")
+    if value.get("apiVersion") != API_VERSION:
+        raise FieldError("apiVersion", f"must be {API_VERSION}.")
+    kind = value.get("kind")
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise FieldError("kind", f"must be one of {', '.join(KINDS)}.")
+    body = {key: item for key, item in value.items() if key not in ("apiVersion", "kind", "status")}
+    return convert(body, KINDS[kind])
+
+
+S = TypeVar("S", bound=Shape)
+
+
+def convert(value: Any, shape: type[S]) -> S:
+    try:
+        return msgspec.convert(_tidy(value, _describe(shape), ()), shape)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        path = [int(step) if step.isdigit() else step for step in re.findall(r"\w+", place)]
+        raise FieldError(path, problem[0].lower() + problem[1:] + ".") from None
+
+
+def to_document(manifest: Manifest) -> dict[str, Any]:
+    """The manifest as plain values, without the fields that are at their defaults."""
+    body = jsonvalue.decode(dump(manifest), max_depth=200)
+    if body["metadata"].get("isServing") is False:
+        del body["metadata"]["isServing"]
+    return {"apiVersion": API_VERSION, "kind": manifest.kind, **body}
+
+
+def dump(manifest: Manifest) -> str:
+    return jsonvalue.encode(manifest).decode()
+
+
+def restore(kind: type[M], body: str) -> M:
+    """Reads what `dump` wrote."""
+    manifest: M = _decoder(kind).decode(body)
+    return manifest
+
+
+def kind_named(word: str) -> str:
+    """The kind that a command or route means by `tools`, `Tenant`, `plugin-bindings` and the like."""
+    plain = word.lower().replace("-", "")
+    if kind := _KIND_WORDS.get(plain) or _KIND_WORDS.get(plain.removesuffix("s")):
+        return kind
+    raise ValidationFailed(f"{word!r} is not a kind.", f"The kinds are {', '.join(KINDS)}.")
+
+
+def nearest(name: str, names: Iterable[str]) -> str:
+    return next(iter(difflib.get_close_matches(name, list(names), n=1, cutoff=0)), "")
+
+
+@cache
+def _decoder(kind: type[Manifest]) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind, float_hook=Decimal)
+
+
+@cache
+def _describe(shape: type[Shape]) -> types.Type:
+    return types.type_info(shape)
+
+
+def _tidy(value: Any, expected: types.Type, path: tuple[Step, ...]) -> Any:
+    """Drops absent fields, reads unquoted scalars as their field means them, and explains common faults."""
+    hint = ""
+    if isinstance(expected, types.UnionType):
+        structured = isinstance(value, dict | list)
+        fitting = [t for t in expected.types if isinstance(t, types.StructType | types.VarTupleType) == structured]
+        expected = next((t for t in fitting if not isinstance(t, types.NoneType)), expected.types[0])
+    if isinstance(expected, types.Metadata):
+        hint = (expected.extra_json_schema or {}).get("description", "")
+        expected = expected.type
+
+    if isinstance(expected, types.StructType) and isinstance(value, dict):
+        return _tidy_fields(value, expected, path)
+    if isinstance(expected, types.VarTupleType) and isinstance(value, list | tuple):
+        return [_tidy(item, expected.item_type, (*path, index)) for index, item in enumerate(value)]
+    if isinstance(expected, types.DictType) and isinstance(value, dict):
+        return {
+            _tidy(key, expected.key_type, (*path, key)): _tidy(item, expected.value_type, (*path, key))
+            for key, item in value.items()
+        }
+    if isinstance(expected, types.StrType) and type(value) in (str, int, Decimal):
+        if expected.pattern and not re.search(expected.pattern, str(value)):
+            raise FieldError(path, f"must be {hint}.")
+        return str(value)
+    if isinstance(expected, types.LiteralType):
+        choices = {str(choice).lower(): choice for choice in expected.values}
+        if str(value).lower() not in choices:
+            raise FieldError(path, f"must be one of {', '.join(map(str, expected.values))}.")
+        return choices[str(value).lower()]
+    if isinstance(expected, types.BoolType) and isinstance(value, str):
+        return _YES_NO.get(value.lower(), value)
+    if isinstance(expected, types.DateTimeType) and isinstance(value, str) and re.fullmatch(r"[\d-]{10}", value):
+        return f"{value}T00:00:00Z"
+    if isinstance(expected, types.FloatType) and isinstance(value, Decimal):
+        return float(value)
+    return value
+
+
+def _tidy_fields(value: dict[str, Any], expected: types.StructType, path: tuple[Step, ...]) -> dict[str, Any]:
+    fields = {field.encode_name: field.type for field in expected.fields}
+    tidied = {}
+    for name, item in value.items():
+        if name in getattr(expected.cls, "ignored", ()):
+            continue
+        if name not in fields:
+            raise FieldError((*path, name), f"unknown field. The nearest is {nearest(name, fields)}.")
+        if item is not None and item != "":
+            tidied[name] = _tidy(item, fields[name], (*path, name))
+    return tidied
