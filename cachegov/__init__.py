@@ -1,0 +1,1 @@
+"""May this result be reused, and why?"""

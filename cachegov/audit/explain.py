@@ -1,0 +1,123 @@
+"""Says in words why a request was a hit, a miss, coalesced or bypassed."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from cachegov.audit.reading import find_origin, parts_of, provenance_of
+from cachegov.models import AuditRecord
+
+REASONS = {
+    "cache_disabled": "caching is not enabled for this tool",
+    "write": "the tool writes, and writes are never cached",
+    "file_credential": "the tool, its source or one of its plugins uses a file credential",
+    "cache_unavailable": "Redis could not be reached",
+    "cache_full": "Redis is out of memory",
+    "cache_refused": "Redis refused the command",
+    "watermark_unavailable": "the source's watermark could not be read",
+    "plugin_failed": "a plugin failed, and an unprocessed result is never stored",
+    "no_cache": "the request said Cache-Control: no-cache",
+    "source_changed": "the source's data or schema had changed since the stored result was computed",
+    "too_large_to_store": "the result is too large to store",
+}
+PARTS = {
+    "objectClass": "object class",
+    "tenant": "tenant",
+    "environment": "environment",
+    "region": "region",
+    "scope": "scope",
+    "subject": "scope's subject",
+    "module": "module",
+    "tool": "tool",
+    "version": "tool version",
+    "toolRevision": "tool revision",
+    "sourceRevision": "source revision",
+    "pluginRevisions": "plugin revisions",
+    "policyVersion": "policy version",
+    "context": "execution context",
+    "schemaVersion": "source's schema version",
+    "credentialVersion": "credential version",
+    "watermark": "source's watermark",
+    "flushStamps": "flush stamp",
+    "arguments": "arguments",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    summary: str
+    # The request that computed the result or, for a miss, the last similar one.
+    related: AuditRecord | None = None
+    # Names from `PARTS`.
+    changed: list[str] = field(default_factory=list)
+
+
+def explain(record: AuditRecord) -> Explanation:
+    if record.outcome == "refused":
+        return Explanation(f"Refused with {record.error} ({record.status}) before the cache was consulted.")
+    if record.action != "call":
+        return Explanation(f"Not a tool call ({record.action}); answered with status {record.status}.")
+    explanation = _explain_call(record)
+    if record.error:
+        summary = f"{explanation.summary} The request then ended with {record.error} ({record.status})."
+        return Explanation(summary, explanation.related, explanation.changed)
+    return explanation
+
+
+def differences(one: AuditRecord, other: AuditRecord) -> list[str]:
+    ours, theirs = parts_of(one), parts_of(other)
+    return [name for name in PARTS if ours.get(name) != theirs.get(name)]
+
+
+def _explain_call(record: AuditRecord) -> Explanation:
+    reason = REASONS.get(record.reason, record.reason.replace("_", " "))
+    if record.outcome == "bypass":
+        return Explanation(f"Bypassed the cache: {reason}.")
+    if record.outcome == "miss":
+        return _explain_miss(record, reason)
+    verb = "Hit: it reused the stored result of" if record.outcome == "hit" else "Coalesced: it waited for"
+    origin = find_origin(record)
+    if origin is None:
+        return Explanation(
+            f"{verb} {f'request {record.origin_id}, whose record is gone' if record.origin_id else 'another'}."
+        )
+    changed = differences(record, origin)
+    verdict = f"THEY DIFFER IN: {_in_words(changed)}" if changed else "Every part of the two keys is equal"
+    scope = parts_of(record)["scope"]
+    return Explanation(
+        f"{verb} request {origin.id} by {origin.principal}, in scope {scope}. {verdict}.", origin, changed
+    )
+
+
+def _explain_miss(record: AuditRecord, reason: str) -> Explanation:
+    previous = _last_similar(record)
+    changed = differences(record, previous) if previous else []
+    if reason:
+        return Explanation(f"Miss: {reason}.", previous, changed)
+    if previous is None:
+        return Explanation("Miss: this is the first recorded call of this tool with these arguments.")
+    expiry = provenance_of(previous).get("expiresAt")
+    if changed == ["flushStamps"]:
+        why = "a flush has replaced the stamp"
+    elif changed:
+        why = f"the key differs in: {_in_words(changed)}"
+    elif not previous.provenance:
+        why = "the key is the same, but that call failed or was cancelled, and errors are never stored"
+    elif expiry and datetime.fromisoformat(expiry) <= record.at:
+        why = f"the key is the same, but its entry expired at {expiry}"
+    else:
+        why = "the key is the same, so its entry was evicted, damaged, never stored, or in another worker's memory"
+    return Explanation(f"Miss: compared with the last similar call, request {previous.id}, {why}.", previous, changed)
+
+
+def _last_similar(record: AuditRecord) -> AuditRecord | None:
+    """The nearest earlier computation with these arguments: with the same key, caller or tenant, in that order."""
+    earlier = AuditRecord.objects.filter(outcome="miss", arguments=record.arguments, id__lt=record.id).order_by("-id")
+    return max(
+        earlier[:1000],
+        key=lambda other: (other.key == record.key, other.principal == record.principal, other.tenant == record.tenant),
+        default=None,
+    )
+
+
+def _in_words(parts: list[str]) -> str:
+    return ", ".join(PARTS[name] for name in parts)

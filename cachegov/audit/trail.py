@@ -1,0 +1,91 @@
+"""Writes this process's audit records, and loads them into the database."""
+
+import logging
+import secrets
+import threading
+import time
+from contextlib import suppress
+
+import msgspec
+from django.conf import settings
+from django.db import transaction
+
+from cachegov import rollups
+from cachegov.audit.record import Record, time_of
+from cachegov.audit.spool import Spool
+from cachegov.bulk import insert_rows
+from cachegov.models import AuditRecord, Worker
+from tools.errors import AuditUnavailable, GatewayError
+from tools.identity.callers import Caller
+
+PROCESS_ID = secrets.token_hex(8)
+spool = Spool(settings.DATA_DIR / "spool", PROCESS_ID, settings.AUDIT_SPOOL_MAX_BYTES)
+logger = logging.getLogger(__name__)
+_encode = msgspec.json.Encoder().encode
+_decoder = msgspec.json.Decoder(Record)
+_loading = threading.Lock()
+
+
+def identify(record: Record, caller: Caller) -> None:
+    record.tenant, record.principal = caller.tenant, caller.principal
+    record.environment, record.via = caller.environment, caller.via
+
+
+def write(record: Record, status: int = 200) -> None:
+    """Call it before answering. If it raises, the answer must not be sent."""
+    record.status = status
+    record.micros = max(0, int((time.time() - time_of(record.id)) * 1e6))
+    spool.append(_encode(record) + b"\n")
+
+
+def write_failure(record: Record, error: GatewayError) -> None:
+    """Does nothing for a record that has been written. The refusal stands even if the spool does not take it."""
+    if not record.status:
+        record.error = error.name
+        with suppress(AuditUnavailable):
+            write(record, error.status)
+
+
+def drain() -> None:
+    """Loads every record that this process has written so far."""
+    with _loading:
+        # The backlog first: while the database is down, the open segment then fills instead of being sealed.
+        _load_sealed()
+        spool.rotate()
+        _load_sealed()
+
+
+def adopt_orphans() -> None:
+    """Loads what dead processes left in the data folder."""
+    with suppress(OSError):
+        for owner, lines in spool.orphans():
+            load(lines)
+            Worker.objects.filter(pk=owner).delete()
+
+
+def load(lines: bytes) -> None:
+    """All or nothing, and harmless to repeat, as happens after a death between the commit and the file's removal."""
+    records = _parse(lines)
+    if records:
+        rows, tally = list(map(msgspec.structs.astuple, records)), rollups.tally(records)
+        with transaction.atomic():
+            if insert_rows(AuditRecord, Record.__struct_fields__, rows, "ON CONFLICT DO NOTHING") and tally:
+                tally.save()
+
+
+def _load_sealed() -> None:
+    for _ in range(len(spool.sealed)):
+        load(spool.sealed[0].read())
+        spool.sealed.popleft().discard()
+
+
+def _parse(lines: bytes) -> list[Record]:
+    with suppress(ValueError):
+        return _decoder.decode_lines(lines)
+    records = []
+    for line in lines.splitlines():
+        try:
+            records.append(_decoder.decode(line.lstrip(b"\0")))
+        except ValueError:
+            logger.error("A line of an audit spool is damaged, and was skipped.")
+    return records

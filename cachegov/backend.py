@@ -1,0 +1,52 @@
+"""This process's store, chosen by the settings. Redis is never replaced by memory."""
+
+import threading
+from dataclasses import dataclass
+
+from django.conf import settings
+
+from cachegov.leases import Leases
+from cachegov.store.base import Store
+from cachegov.store.limits import LocalLimits, RedisLimits
+from cachegov.store.link import RedisLink
+from cachegov.store.memory import MemoryStore
+from cachegov.store.redis import RedisStore
+from tools.keys import derive_key, keyed_digest
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    store: Store
+    limits: LocalLimits
+    leases: Leases
+
+
+_backend: Backend | None = None
+_building = threading.Lock()
+
+
+def backend() -> Backend:
+    global _backend
+    if _backend is None:
+        with _building:
+            _backend = _backend or _build()
+    return _backend
+
+
+def redis_namespace() -> str:
+    """Installations with different secret keys can share a Redis without touching each other's keys."""
+    return f"toolplane:{keyed_digest('namespace', b'')[:8]}"
+
+
+def _build() -> Backend:
+    store: Store
+    if settings.REDIS_URL:
+        from django_redis import get_redis_connection
+
+        link = RedisLink(get_redis_connection("entries"))
+        store = RedisStore(link, redis_namespace(), derive_key("entries"))
+        limits: LocalLimits = RedisLimits(link, redis_namespace())
+    else:
+        store = MemoryStore(settings.CACHE_MEMORY_MAX_ENTRIES, settings.CACHE_MEMORY_MAX_BYTES)
+        limits = LocalLimits()
+    return Backend(store, limits, Leases(store, settings.CACHE_LEASE_SECONDS, settings.CACHE_MAX_ENTRY_BYTES))

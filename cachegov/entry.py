@@ -1,0 +1,86 @@
+"""A result ready to be spliced into replies, and the envelope in which it leaves the process."""
+
+import os
+from enum import IntEnum
+from typing import Generic, TypeVar
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from msgspec import Struct
+
+from tools.errors import GatewayError
+
+T = TypeVar("T")
+_FORMAT = b"\x01"
+_NONCE_END = 13
+
+
+class Form(IntEnum):
+    OBJECT = 0
+    STRING = 1
+    OTHER = 2
+    # A whole MCP result.
+    MCP = 3
+
+
+class Entry(Struct, frozen=True, array_like=True, gc=False):
+    # The result as JSON.
+    body: bytes
+    # That JSON as a JSON string, for MCP's text content. Empty for the forms that need none.
+    text: bytes
+    form: Form
+    origin: str
+    computed_at: float
+    # Infinite for no expiry.
+    expires_at: float
+    compute_micros: int
+    # The members of the provenance that are the same for every reply, as JSON without braces.
+    provenance: bytes
+    proof: bytes | None = None
+
+    @property
+    def size(self) -> int:
+        """With an allowance for the name, and the objects around the bytes."""
+        return len(self.body) + len(self.text) + len(self.provenance) + len(self.proof or b"") + 900
+
+
+class Failure(Struct, frozen=True, array_like=True):
+    """An error as it is handed to each waiter, in this process or another."""
+
+    name: str
+    status: int
+    message: str
+    suggestion: str
+    retry_after: float | None
+    is_refusal: bool
+    mcp_result: bytes | None
+
+    @classmethod
+    def of(cls, error: GatewayError) -> "Failure":
+        return cls(*(getattr(error, field) for field in cls.__struct_fields__))
+
+    def error(self) -> GatewayError:
+        error = GatewayError(self.message)
+        vars(error).update(msgspec.structs.asdict(self))
+        return error
+
+
+class Envelope(Generic[T]):
+    """Encrypts a value and ties it to its name. Whatever does not open is treated as absent."""
+
+    def __init__(self, secret: bytes, contents: type[T]) -> None:
+        self._cipher = AESGCM(secret)
+        self._decode = msgspec.msgpack.Decoder(contents).decode
+
+    def seal(self, name: bytes, value: T) -> bytes:
+        nonce = os.urandom(_NONCE_END - 1)
+        return _FORMAT + nonce + self._cipher.encrypt(nonce, msgspec.msgpack.encode(value), name)
+
+    def open(self, name: bytes, sealed: bytes) -> T | None:
+        if sealed[:1] != _FORMAT:
+            return None
+        try:
+            return self._decode(self._cipher.decrypt(sealed[1:_NONCE_END], memoryview(sealed)[_NONCE_END:], name))
+        except (InvalidTag, ValueError):
+            return None

@@ -1,0 +1,67 @@
+"""Clears a worker's own LRU of orphans and expired entries, since no other process can reach it."""
+
+import threading
+from collections import Counter
+from time import monotonic
+
+from django.db.models import F
+
+from cachegov.fingerprint import Label
+from cachegov.models import FlushJob
+from cachegov.store.memory import MemoryStore
+from cachegov.sweep import Selection, sweep
+from cachegov.workers import ROLL_CALL
+from tools.control.state import Touched, state
+
+JOB_TOPIC = "flush-job:"
+EXPIRY_SECONDS = 5.0
+# Under a stream of changes, reaping takes about one part in this many of the worker's time.
+RESTRAINT = 30
+
+
+class Reaper:
+    def __init__(self) -> None:
+        # Held from a flush until its reaping, by whoever wants to know how much that flush deleted here.
+        self.lock = threading.RLock()
+        self._jobs: set[int] = set()
+        self._changed = False
+        self._rest_until = self._expire_at = 0.0
+
+    def notice(self, touched: Touched) -> None:
+        self._jobs.update(int(topic.removeprefix(JOB_TOPIC)) for topic in touched or () if topic.startswith(JOB_TOPIC))
+        self._changed = self._changed or touched is None or any(topic != ROLL_CALL for topic in touched)
+
+    def reap(self, store: MemoryStore, *, now: bool = False) -> dict[int, int]:
+        """Gives the number of entries deleted for each flush job."""
+        with self.lock:
+            began = monotonic()
+            if not (now or self._jobs or began >= self._rest_until):
+                return {}
+            if now or began >= self._expire_at:
+                store.drop_expired()
+                self._expire_at = began + EXPIRY_SECONDS
+            counts = self._sweep(store) if self._changed or self._jobs else {}
+            self._rest_until = monotonic() + RESTRAINT * (monotonic() - began)
+            return counts
+
+    def _sweep(self, store: MemoryStore) -> dict[int, int]:
+        jobs, self._changed = set(self._jobs), False
+        try:
+            deleted: Counter[Label] = Counter()
+            for _, labels in sweep(store, Selection()):
+                deleted.update(labels)
+        except BaseException:
+            self._changed = True
+            raise
+        counts = {}
+        # A job that arrived during the sweep gets its share, and stays for the next one.
+        for job in FlushJob.objects.filter(pk__in=set(self._jobs)):
+            selection = Selection(job.tool, job.module, job.tenant)
+            counts[job.pk] = sum(count for label, count in deleted.items() if selection.covers(label))
+            FlushJob.objects.filter(pk=job.pk).update(deleted=F("deleted") + counts[job.pk])
+        self._jobs -= jobs
+        return counts
+
+
+reaper = Reaper()
+state.listeners.append(reaper.notice)

@@ -1,0 +1,122 @@
+"""Statistics. Each batch of audit records leaves a tally, and a periodic task adds tallies to the roll-ups."""
+
+import threading
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from cachetools import TTLCache
+from django.db import transaction
+
+from cachegov.audit.record import Record, time_of
+from cachegov.bulk import insert_rows
+from cachegov.models import LatencyBucket, Rollup, Tally
+
+MINUTE, HOUR, DAY, ALL_TIME = 60, 3600, 86_400, 0
+OUTCOMES = ("hit", "miss", "coalesced", "bypass", "error", "refused")
+# Microseconds.
+LATENCY_BOUNDS = (250, 1000, 2500, 10_000, 25_000, 100_000, 250_000, 1_000_000, 2_500_000, 10_000_000, 30_000_000)
+# An uncached read counts as one that caching would have saved if its key was seen this recently.
+REPEAT_SECONDS = 300
+TALLIES_PER_FOLD = 200
+
+_uncached_keys: TTLCache[str, bool] = TTLCache(20_000, REPEAT_SECONDS)
+_uncached_lock = threading.Lock()
+
+
+class _Counts(msgspec.Struct, array_like=True):
+    # (minute, tenant, module, tool, outcome), then calls, micros and saved micros.
+    cells: list[tuple[tuple[int, str, str, str, str], list[int]]]
+    latencies: list[tuple[tuple[str, int], int]]
+
+
+def tally(records: Iterable[Record]) -> Tally | None:
+    cells: dict[tuple[int, str, str, str, str], list[int]] = {}
+    latencies: defaultdict[tuple[str, int], int] = defaultdict(int)
+    second, minute = "", 0
+    for record in records:
+        if record.action != "call":
+            continue
+        if record.id[:10] != second:
+            second, minute = record.id[:10], int(time_of(record.id)) // MINUTE * MINUTE
+        outcome, saved = record.outcome, record.saved_micros
+        if record.error and outcome != "refused":
+            outcome, saved = "error", 0
+        elif record.reason == "cache_disabled" and _is_repeat(record.key):
+            saved = record.micros
+        # A tool that was not found has no module. Its name is the caller's invention, and gets no rows.
+        cell = minute, record.tenant, record.module, record.module and record.tool, outcome
+        if (sums := cells.get(cell)) is None:
+            cells[cell] = [1, record.micros, saved]
+        else:
+            sums[0] += 1
+            sums[1] += record.micros
+            sums[2] += saved
+        latencies[outcome, bisect_left(LATENCY_BOUNDS, record.micros)] += 1
+    if not cells:
+        return None
+    return Tally(counts=msgspec.json.encode(_Counts(list(cells.items()), list(latencies.items()))).decode())
+
+
+def fold() -> None:
+    """Each tally is counted once, since it is deleted in the transaction that adds it."""
+    while Tally.objects.exists():
+        with transaction.atomic():
+            tallies = list(Tally.objects.select_for_update().order_by("id")[:TALLIES_PER_FOLD])
+            _add([msgspec.json.decode(each.counts, type=_Counts) for each in tallies])
+            Tally.objects.filter(pk__in=[each.pk for each in tallies]).delete()
+        if len(tallies) < TALLIES_PER_FOLD:
+            return
+
+
+def _add(batches: list[_Counts]) -> None:
+    by_minute = _summed(pair for batch in batches for pair in batch.cells)
+    by_module = _summed(
+        ((at, tenant, module, outcome), sums) for (at, tenant, module, _, outcome), sums in by_minute.items()
+    )
+    overall = (
+        ((span, span and at // span * span, whose, which, "", outcome), sums)
+        for (at, tenant, module, outcome), sums in by_module.items()
+        for span in (MINUTE, HOUR, DAY, ALL_TIME)
+        for whose in ({"", tenant} if span else [""])
+        for which in ({"", module} if span else [""])
+    )
+    by_tool = (
+        ((span, span and at // span * span, whose, module, tool, outcome), sums)
+        for (at, tenant, module, tool, outcome), sums in by_minute.items()
+        if tool
+        for span, whose in {(DAY, ""), (DAY, tenant), (ALL_TIME, "")}
+    )
+    cells = _summed(overall) | _summed(by_tool)
+    latencies: Counter[tuple[str, int]] = Counter()
+    for batch in batches:
+        latencies.update(dict(batch.latencies))
+    cell_columns = ("span", "start", "tenant", "module", "tool", "outcome")
+    _increase(Rollup, cell_columns, ("calls", "micros", "saved_micros"), [(*key, *sums) for key, sums in cells.items()])
+    _increase(LatencyBucket, ("outcome", "bucket"), ("calls",), [(*key, calls) for key, calls in latencies.items()])
+
+
+def _summed(pairs: Iterable[tuple[tuple[Any, ...], list[int]]]) -> dict[tuple[Any, ...], list[int]]:
+    totals: dict[tuple[Any, ...], list[int]] = {}
+    for key, sums in pairs:
+        known = totals.get(key)
+        totals[key] = sums if known is None else [known[0] + sums[0], known[1] + sums[1], known[2] + sums[2]]
+    return totals
+
+
+def _increase(
+    model: type[Rollup | LatencyBucket], keys: tuple[str, ...], amounts: tuple[str, ...], rows: list[tuple[Any, ...]]
+) -> None:
+    additions = ", ".join(f"{name} = {model._meta.db_table}.{name} + excluded.{name}" for name in amounts)
+    # Sorted, so that two folds at once take their row locks in the same order.
+    insert_rows(model, keys + amounts, sorted(rows), f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {additions}")
+
+
+def _is_repeat(key: str) -> bool:
+    with _uncached_lock:
+        if key in _uncached_keys:
+            return True
+        _uncached_keys[key] = True
+        return False

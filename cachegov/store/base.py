@@ -1,0 +1,79 @@
+"""What every backend does."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from cachegov.entry import Entry, Failure
+
+
+class StoreUnavailable(Exception):
+    def __init__(self, reason: str = "cache_unavailable") -> None:
+        self.reason = reason
+
+
+class Lease(NamedTuple):
+    """The right to compute and store the entry `name`."""
+
+    name: str
+    token: str
+
+
+class Note(Struct, frozen=True, array_like=True):
+    """What a lease's owner leaves for those who wait elsewhere. An empty note tells them to try for the lease."""
+
+    entry: Entry | None = None
+    failure: Failure | None = None
+    # The result cannot be handed over, so each waiter computes its own.
+    compute_alone: bool = False
+
+
+class Batch(NamedTuple):
+    names: list[str]
+    # How many keys of any kind were looked at, and where a later scan can resume.
+    examined: int
+    cursor: int
+
+
+class Usage(NamedTuple):
+    entries: int
+    bytes: int
+    evictions: int
+    # What the backend itself uses, with everything else that it holds.
+    backend_bytes: int
+    estimated: bool = False
+
+
+class Store(Protocol):
+    """Any method may raise `StoreUnavailable`."""
+
+    backend: str
+
+    def get(self, name: str) -> Entry | None:
+        """None also for an entry that has expired or cannot be trusted."""
+
+    def claim(self, lease: Lease, seconds: float, *, steal: bool = False) -> Lease:
+        """The lease in force: this one if it was won, and otherwise the one to follow."""
+
+    def renew(self, lease: Lease, seconds: float) -> bool:
+        """Extends the lease if it is still held. True if someone elsewhere is waiting for it."""
+
+    def release(self, lease: Lease, entry: Entry | None, note: Note) -> bool:
+        """Ends the lease and stores `entry`, both only if the lease is still held. True if it was stored.
+
+        Followers get `entry` if there is one, and otherwise `note`.
+        """
+
+    def follow(self, lease: Lease, seconds: float) -> Note | None:
+        """Waits for the owner's note. None if the owner is still at work after `seconds`."""
+
+    def scan(self, pattern: str, cursor: int = 0) -> Iterator[Batch]:
+        """The names of entries that match a glob."""
+
+    def delete(self, names: list[str]) -> int: ...
+
+    def key_count(self) -> int:
+        """How many keys a full scan will examine."""
+
+    def usage(self) -> Usage: ...

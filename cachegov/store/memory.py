@@ -1,0 +1,92 @@
+"""A true LRU in one process, bounded in entries and bytes."""
+
+import fnmatch
+import re
+import threading
+import time
+from collections.abc import Iterator
+
+from cachetools import LRUCache
+
+from cachegov.entry import Entry
+from cachegov.store.base import Batch, Lease, Note, Usage
+
+BATCH_SIZE = 5000
+
+
+class _Entries(LRUCache[str, Entry]):
+    evictions = 0
+
+    def popitem(self) -> tuple[str, Entry]:
+        self.evictions += 1
+        return super().popitem()
+
+
+class MemoryStore:
+    backend = "memory"
+
+    def __init__(self, max_entries: int, max_bytes: int) -> None:
+        self._max_entries = max_entries
+        self._lock = threading.Lock()
+        self._entries = _Entries(max_bytes, getsizeof=lambda entry: entry.size)
+        self._leases: dict[str, str] = {}
+
+    def get(self, name: str) -> Entry | None:
+        with self._lock:
+            try:
+                entry = self._entries[name]
+            except KeyError:
+                return None
+        return entry if entry.expires_at > time.time() else None
+
+    def claim(self, lease: Lease, seconds: float, *, steal: bool = False) -> Lease:
+        """Always won: callers in this process already share one flight, so a second claim supersedes the first."""
+        with self._lock:
+            self._leases[lease.name] = lease.token
+        return lease
+
+    def renew(self, lease: Lease, seconds: float) -> bool:
+        return False
+
+    def release(self, lease: Lease, entry: Entry | None, note: Note) -> bool:
+        with self._lock:
+            if self._leases.get(lease.name) != lease.token:
+                return False
+            del self._leases[lease.name]
+            if entry is None or not self._max_entries or entry.size > self._entries.maxsize:
+                return False
+            self._entries[lease.name] = entry
+            if len(self._entries) > self._max_entries:
+                self._entries.popitem()
+            return True
+
+    def follow(self, lease: Lease, seconds: float) -> Note | None:
+        return Note()
+
+    def scan(self, pattern: str, cursor: int = 0) -> Iterator[Batch]:
+        matches = re.compile(fnmatch.translate(pattern)).match
+        with self._lock:
+            names = list(self._entries)
+        for start in range(0, len(names), BATCH_SIZE):
+            batch = names[start : start + BATCH_SIZE]
+            yield Batch(list(filter(matches, batch)), len(batch), 0)
+
+    def delete(self, names: list[str]) -> int:
+        with self._lock:
+            return sum(self._entries.pop(name, None) is not None for name in names)
+
+    def drop_expired(self) -> None:
+        for batch in self.scan("*"):
+            now = time.time()
+            with self._lock:
+                for name in batch.names:
+                    # Through the base class, since an ordinary read would count as a use.
+                    if name in self._entries and super(LRUCache, self._entries).__getitem__(name).expires_at <= now:
+                        del self._entries[name]
+
+    def key_count(self) -> int:
+        return len(self._entries)
+
+    def usage(self) -> Usage:
+        size = int(self._entries.currsize)
+        return Usage(len(self._entries), size, self._entries.evictions, size)

@@ -1,0 +1,157 @@
+"""Entries and leases in Redis. Every key starts with our namespace, and no other key is ever written or deleted."""
+
+import math
+import time
+from collections.abc import Iterator
+
+from cachegov.entry import Entry, Envelope
+from cachegov.store.base import Batch, Lease, Note, Usage
+from cachegov.store.link import RedisLink
+
+SCAN_COUNT = 2000
+# Past this many keys, `usage` scales up what it has seen instead of walking the rest.
+MAX_COUNTED_KEYS = 200_000
+# A follower's mark outlives one wait, and is renewed before the next.
+FOLLOWER_MS = 1500
+NOTE_MS = 5000
+
+# KEYS: lease. ARGV: token, lease ms, steal, prefix of follower marks, follower ms.
+_CLAIM = """
+local holder = redis.call('GET', KEYS[1])
+if holder and ARGV[3] == '0' and redis.call('PTTL', KEYS[1]) > 0 then
+  redis.call('SET', ARGV[4] .. holder, 1, 'PX', ARGV[5])
+  return holder
+end
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+return ARGV[1]
+"""
+# KEYS: lease, follower mark. ARGV: token, lease ms.
+_RENEW = """
+if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
+return redis.call('EXISTS', KEYS[2])
+"""
+# KEYS: lease, entry, follower mark, note. ARGV: token, entry, entry ms (0: none), note, note ms.
+# The entry is written first, since Redis applies maxmemory only to a script's first write.
+_RELEASE = """
+local held, stored = redis.call('GET', KEYS[1]) == ARGV[1], 0
+if held and ARGV[2] ~= '' then
+  local reply = ARGV[3] == '0' and redis.pcall('SET', KEYS[2], ARGV[2])
+    or redis.pcall('SET', KEYS[2], ARGV[2], 'PX', ARGV[3])
+  if not reply.err then stored = 1 end
+end
+if held then redis.call('DEL', KEYS[1]) end
+if redis.call('DEL', KEYS[3]) == 1 then
+  redis.call('XADD', KEYS[4], '*', 'entry', ARGV[2], 'note', ARGV[4])
+  redis.call('PEXPIRE', KEYS[4], ARGV[5])
+end
+return stored
+"""
+# KEYS: lease, follower mark, note. ARGV: token, follower ms. True while there is something to wait for.
+_STILL_LED = """
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return redis.call('EXISTS', KEYS[3]) end
+redis.pcall('SET', KEYS[2], 1, 'PX', ARGV[2])
+return 1
+"""
+# ARGV: cursor, count, prefix. Gives the next cursor, keys seen, our entries, and the bytes of every tenth or so.
+_MEASURE = """
+local page = redis.call('SCAN', ARGV[1], 'COUNT', ARGV[2])
+local ours, sized, bytes, length = 0, 0, 0, #ARGV[3]
+for _, key in ipairs(page[2]) do
+  if string.sub(key, 1, length) == ARGV[3] then
+    ours = ours + 1
+    if ARGV[1] == '0' or ours % 10 == 1 then
+      local size = redis.pcall('STRLEN', key)
+      if type(size) == 'number' then sized, bytes = sized + 1, bytes + size end
+    end
+  end
+end
+return {page[1], #page[2], ours, sized == 0 and 0 or math.floor(bytes * ours / sized)}
+"""
+
+
+class RedisStore:
+    backend = "redis"
+
+    def __init__(self, link: RedisLink, namespace: str, secret: bytes) -> None:
+        self._call = link.call
+        self._entry_prefix, self._lease_prefix = f"{namespace}:entry:", f"{namespace}:lease:"
+        self._follower_prefix, self._note_prefix = f"{namespace}:follower:", f"{namespace}:note:"
+        self._entries, self._notes = Envelope(secret, Entry), Envelope(secret, Note)
+
+    def get(self, name: str) -> Entry | None:
+        key = (self._entry_prefix + name).encode()
+        # MGET gives nil for a key of the wrong type, where GET fails.
+        (sealed,) = self._call(b"MGET", key)
+        entry = sealed and self._entries.open(key, sealed)
+        return entry if entry and entry.expires_at > time.time() else None
+
+    def claim(self, lease: Lease, seconds: float, *, steal: bool = False) -> Lease:
+        arguments = lease.token, _ms(seconds), int(steal), self._follower_prefix, FOLLOWER_MS
+        holder = self._call("EVAL", _CLAIM, 1, self._lease_prefix + lease.name, *arguments)
+        return Lease(lease.name, holder.decode(errors="replace"))
+
+    def renew(self, lease: Lease, seconds: float) -> bool:
+        keys = self._lease_prefix + lease.name, self._follower_prefix + lease.token
+        return bool(self._call("EVAL", _RENEW, 2, *keys, lease.token, _ms(seconds)))
+
+    def release(self, lease: Lease, entry: Entry | None, note: Note) -> bool:
+        entry_key = self._entry_prefix + lease.name
+        keys = (
+            self._lease_prefix + lease.name,
+            entry_key,
+            self._follower_prefix + lease.token,
+            self._note_prefix + lease.token,
+        )
+        sealed = self._entries.seal(entry_key.encode(), entry) if entry else b""
+        life = _ms(entry.expires_at - time.time()) if entry and entry.expires_at < math.inf else 0
+        sealed_note = self._notes.seal(_note_name(lease), note)
+        return bool(self._call("EVAL", _RELEASE, 4, *keys, lease.token, sealed, life, sealed_note, NOTE_MS))
+
+    def follow(self, lease: Lease, seconds: float) -> Note | None:
+        note_key = self._note_prefix + lease.token
+        keys = self._lease_prefix + lease.name, self._follower_prefix + lease.token, note_key
+        if not self._call("EVAL", _STILL_LED, 3, *keys, lease.token, FOLLOWER_MS):
+            return Note()
+        streams = self._call("XREAD", "BLOCK", _ms(seconds), "STREAMS", note_key, "0")
+        if not streams:
+            return None
+        ((_, messages),) = streams.items() if isinstance(streams, dict) else streams
+        _, sealed, _, sealed_note = messages[0][1]
+        note = self._notes.open(_note_name(lease), sealed_note) or Note()
+        return Note(self._entries.open((self._entry_prefix + lease.name).encode(), sealed)) if sealed else note
+
+    def scan(self, pattern: str, cursor: int = 0) -> Iterator[Batch]:
+        while True:
+            position, keys = self._call("SCAN", cursor, "MATCH", self._entry_prefix + pattern, "COUNT", SCAN_COUNT)
+            cursor = int(position)
+            names = [key[len(self._entry_prefix) :].decode(errors="replace") for key in keys]
+            yield Batch(names, SCAN_COUNT, cursor)
+            if not cursor:
+                return
+
+    def delete(self, names: list[str]) -> int:
+        return int(self._call("UNLINK", *(self._entry_prefix + name for name in names))) if names else 0
+
+    def key_count(self) -> int:
+        return int(self._call("DBSIZE"))
+
+    def usage(self) -> Usage:
+        cursor, seen, entries, size = b"0", 0, 0, 0
+        while True:
+            cursor, keys, ours, their_size = self._call("EVAL", _MEASURE, 0, cursor, SCAN_COUNT, self._entry_prefix)
+            seen, entries, size = seen + keys, entries + ours, size + their_size
+            if cursor == b"0" or seen >= MAX_COUNTED_KEYS:
+                break
+        scale = 1 if cursor == b"0" else self.key_count() / seen
+        lines = (self._call("INFO", "memory") + self._call("INFO", "stats")).decode().splitlines()
+        info = dict(line.split(":", 1) for line in lines if ":" in line)
+        evictions, used = int(info.get("evicted_keys", 0)), int(info.get("used_memory", 0))
+        return Usage(round(entries * scale), round(size * scale), evictions, used, estimated=cursor != b"0")
+
+
+def _note_name(lease: Lease) -> bytes:
+    return f"note:{lease.token}:{lease.name}".encode()
+
+
+def _ms(seconds: float) -> int:
+    return max(1, math.ceil(seconds * 1000))
