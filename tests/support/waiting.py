@@ -1,0 +1,27 @@
+"""Waiting for a condition, and doing things at one moment."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+
+def eventually(condition, seconds=30, pause=0.02):
+    """Gives the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not true after {seconds} s"
+        time.sleep(pause)
+    return value
+
+
+def in_background(work, *arguments, **options):
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work, *arguments, **options)
+    pool.shutdown(wait=False)
+    return future
+
+
+def at_once(jobs):
+    """Starts every job at the same moment, and gives their futures."""
+    barrier = threading.Barrier(len(jobs))
+    return [in_background(lambda job=job: (barrier.wait(), job())[1]) for job in jobs]

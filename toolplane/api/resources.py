@@ -1,0 +1,91 @@
+"""Manifests and tokens over HTTP."""
+
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+
+from toolplane.api import bodies
+from toolplane.api.base import ManagementView, json_reply, reply
+from tools.errors import NotFound, ValidationFailed
+from tools.identity import tokens
+from tools.manifests import stored
+from tools.manifests.applying import apply
+from tools.manifests.documents import Document, read_bytes
+from tools.manifests.kinds import API_VERSION, DEFAULT_TENANT
+from tools.manifests.parsing import kind_named
+from tools.models import Token
+
+MAX_MANIFEST_BYTES = 4 * 2**20
+
+
+class ResourceView(ManagementView):
+    action = "manifests"
+
+    def get(self, request: HttpRequest, plural: str) -> HttpResponse:
+        given = self.query("name", "version")
+        return json_reply(
+            [row.document() for row in stored.find(_kind(plural), given.get("name"), given.get("version"))]
+        )
+
+    def post(self, request: HttpRequest, plural: str) -> HttpResponse:
+        kind = _kind(plural)
+        self.query()
+        documents = read_bytes(self.read_body(MAX_MANIFEST_BYTES), "body")
+        if len(documents) != 1 or not isinstance(documents[0].value, dict) or documents[0].value.get("kind") != kind:
+            raise ValidationFailed(f"kind: the body must be one manifest of kind {kind}.")
+        report = apply(documents, self.actor)
+        manifest = report.steps[0].manifest
+        status = {"action": report.steps[0].action, "warnings": report.warnings}
+        return json_reply(stored.get(kind, manifest.name, manifest.version)[0].document() | {"status": status}, 201)
+
+    def delete(self, request: HttpRequest, plural: str) -> HttpResponse:
+        kind = _kind(plural)
+        # Every delete is what ERPBridge calls a hard one.
+        given = self.query("name", "version", "hard")
+        if not given.get("name"):
+            raise ValidationFailed("name: is required.")
+        stored.delete(kind, given["name"], given.get("version"), self.actor)
+        return reply(b"", 204)
+
+
+class TokenListView(ManagementView):
+    action = "tokens"
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        return json_reply([tokens.describe(token) for token in Token.objects.order_by("created_at")])
+
+    def post(self, request: HttpRequest) -> HttpResponse:
+        return self._issue(bodies.read(self.read_json(), bodies.TokenRequest))
+
+    @transaction.atomic
+    def _issue(self, body: bodies.TokenRequest) -> HttpResponse:
+        known = stored.find("Principal", body.name)
+        if not known:
+            spec = {"tenant": body.tenant or DEFAULT_TENANT, "roles": body.roles}
+            manifest = {"apiVersion": API_VERSION, "kind": "Principal", "metadata": {"name": body.name}, "spec": spec}
+            apply([Document(manifest, "body")], self.actor, expected={f"Principal/{body.name}": ""})
+        elif body.tenant not in (None, known[0].tenant):
+            raise ValidationFailed(f"tenant: {body.name} belongs to {known[0].tenant}.")
+        token, secret = tokens.issue(
+            body.name,
+            self.actor,
+            environment=body.environment,
+            scopes=body.scopes,
+            roles=body.roles if known else (),
+            expires_at=body.expires_at,
+        )
+        return json_reply(tokens.describe(token) | {"token": secret}, 201)
+
+
+class TokenView(ManagementView):
+    action = "tokens"
+
+    def delete(self, request: HttpRequest, token_id: str) -> HttpResponse:
+        tokens.revoke(token_id, self.actor)
+        return reply(b"", 204)
+
+
+def _kind(plural: str) -> str:
+    try:
+        return kind_named(plural)
+    except ValidationFailed as error:
+        raise NotFound("There is no such kind of manifest.", error.suggestion) from None

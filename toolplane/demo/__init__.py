@@ -1,0 +1,1 @@
+"""`toolplane demo`: a sample ERP, a gateway before it, and a tour."""

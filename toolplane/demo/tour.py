@@ -1,0 +1,93 @@
+"""Real calls to the running gateway, printed with their provenance."""
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tools.connectors.http.transport import ConnectionFailed, Reply, Request, send
+from tools.errors import UpstreamError
+
+START_SECONDS = 60
+
+
+class Stop(NamedTuple):
+    title: str
+    principal: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+ERP_STOPS = (
+    Stop("Acme asks for its open orders, and the ERP is called.", "acme-sales-agent", "list_orders", {}),
+    Stop("Acme asks again, and the cache answers.", "acme-sales-agent", "list_orders", {}),
+    Stop("Globex asks the same. Nothing is shared across tenants.", "globex-sales-agent", "list_orders", {}),
+    Stop(
+        "Acme creates an order, which flushes its list.",
+        "acme-sales-agent",
+        "create_order",
+        {"customer": "Harbour Foods", "sku": "FLT-9", "quantity": 2},
+    ),
+    Stop("Acme's next read is fresh, with the new order in it.", "acme-sales-agent", "list_orders", {}),
+    Stop("Globex's entry was left alone.", "globex-sales-agent", "list_orders", {}),
+)
+
+
+def run_tour(url: str, stops: Sequence[Stop], tokens: Mapping[str, str], say: Callable[[str], None]) -> None:
+    _wait_until_up(url)
+    for number, stop in enumerate(stops, start=1):
+        headers = {"Authorization": f"Bearer {tokens[stop.principal]}", "Content-Type": "application/json"}
+        body = json.dumps({"name": stop.tool, "arguments": stop.arguments}).encode()
+        began = time.monotonic()
+        reply = _send(Request("POST", f"{url}/api/tools/invoke", headers, body))
+        milliseconds, answer = (time.monotonic() - began) * 1000, json.loads(reply.body)
+        if reply.status != 200:
+            raise UpstreamError(f"The tour's call of {stop.tool} failed: {answer['message']}")
+        provenance, result = answer["provenance"], answer["result"]
+        rows = provenance["evidence"]["rowCount"]
+        outcome = provenance["outcome"] + (f" ({provenance['reason']})" if provenance["reason"] else "")
+        say(f"{number}. {stop.title}")
+        say(f"   {stop.tool}: {outcome} in {milliseconds:.0f} ms" + ("" if rows is None else f", {rows} rows"))
+        say(f"   request {provenance['requestId']}, key {provenance['key'][:12]}, scope {provenance['scope']}")
+        if provenance["originRequestId"] != provenance["requestId"]:
+            say(f"   computed by {provenance['originRequestId']}")
+        if isinstance(result, dict) and "rows" in result:
+            say(f"   {json.dumps(result['rows'])}")
+
+
+def closing_words(url: str, password: str, token: str, data_dir: str) -> str:
+    client = {
+        "mcpServers": {
+            "toolplane": {"type": "http", "url": f"{url}/mcp", "headers": {"Authorization": f"Bearer {token}"}}
+        }
+    }
+    return f"""
+Admin:     {url}/admin/
+User:      admin
+Password:  {password}
+Token:     {token}
+
+curl -s {url}/api/tools/invoke -H 'Authorization: Bearer {token}' \\
+  -H 'Content-Type: application/json' -d '{{"name": "get_stock", "arguments": {{"sku": "PMP-3"}}}}'
+
+For an MCP client:
+{json.dumps(client)}
+
+For commands such as `toolplane cache stats`: export TOOLPLANE_DATA_DIR={data_dir}
+Serving until Ctrl-C."""
+
+
+def _wait_until_up(url: str) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while True:
+        try:
+            _send(Request("GET", f"{url}/healthz"))
+            return
+        except ConnectionFailed:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+def _send(request: Request) -> Reply:
+    return send(request, deadline=time.monotonic() + START_SECONDS, max_bytes=2**20)

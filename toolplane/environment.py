@@ -1,0 +1,75 @@
+"""Reads environment variables. A malformed one stops start-up, named but never quoted."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dj_database_url
+
+
+class BadSetting(Exception):
+    """Not Django's `ImproperlyConfigured`, which its command runner swallows."""
+
+
+def text(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+def number(name: str, default: int, minimum: int = 0) -> int:
+    value = text(name) or str(default)
+    if not re.fullmatch(r"[0-9]{1,18}", value) or int(value) < minimum:
+        raise BadSetting(f"{name} must be a whole number, {minimum} or more.")
+    return int(value)
+
+
+def secret(name: str, minimum_length: int) -> str | None:
+    value = text(name)
+    if value and len(value) < minimum_length:
+        raise BadSetting(f"{name} must have at least {minimum_length} characters.")
+    return value
+
+
+def path(name: str) -> Path | None:
+    value = text(name)
+    return Path(value).expanduser().absolute() if value else None
+
+
+def url(name: str, *schemes: str) -> str | None:
+    value = text(name)
+    if value is None:
+        return None
+    try:
+        parts = urlsplit(value)
+        if parts.scheme in schemes and parts.port != 0 and (parts.hostname or parts.scheme in ("unix", "redis+socket")):
+            return value
+    except ValueError:
+        pass
+    raise BadSetting(f"{name} must be a URL that starts with {' or '.join(f'{scheme}://' for scheme in schemes)}.")
+
+
+def items(name: str, pattern: str, described: str) -> list[str]:
+    values = [item.strip().lower() for item in (text(name) or "").split(",") if item.strip()]
+    if not all(re.fullmatch(pattern, value) for value in values):
+        raise BadSetting(f"{name} must be a comma-separated list of {described}.")
+    return values
+
+
+def database(name: str, default_file: Path) -> dict[str, Any]:
+    value = text(name)
+    config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": str(default_file)}
+    if value:
+        try:
+            config = dict(dj_database_url.parse(value))
+        except (ValueError, KeyError):
+            config = {}
+    if config.get("ENGINE") == "django.db.backends.sqlite3" and config["NAME"] != ":memory:":
+        # IMMEDIATE: a transaction takes the write lock at its start, where it can wait for it.
+        pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864"
+        return config | {"OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 15, "init_command": pragmas}}
+    if config.get("ENGINE") == "django.db.backends.postgresql" and config["NAME"]:
+        pool = {"min_size": 1, "max_size": 16, "timeout": 2, "reconnect_timeout": 2}
+        options = {"pool": pool, "connect_timeout": 3, "tcp_user_timeout": 15_000, "keepalives_idle": 10}
+        return config | {"CONN_HEALTH_CHECKS": True, "OPTIONS": options | config.get("OPTIONS", {})}
+    raise BadSetting(f"{name} must look like postgresql://user:password@host/database or sqlite:////path/to/file.")

@@ -1,0 +1,132 @@
+"""What all commands share: `-o`, the check for `init`, and failures as one sentence."""
+
+import getpass
+import re
+import sys
+from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+from django.db import Error as DatabaseError
+
+from toolplane.installation import check_initialised
+from tools import jsonvalue, yamltext
+from tools.errors import ControlUnavailable, GatewayError
+from tools.manifests.documents import MAX_FILE_BYTES, Document, read_bytes, read_path
+
+Row = Mapping[str, Any]
+_FORMATS = ("table", "json", "yaml")
+
+
+class GatewayCommand(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
+    }
+    needs_database = True
+    default_format = "table"
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        parser = super().create_parser(prog_name, subcommand, allow_abbrev=False, **kwargs)
+        parser.add_argument("-o", "--output", choices=_FORMATS, default=self.default_format)
+        return parser
+
+    def subcommands(self, parser: ArgumentParser) -> Callable[[Callable[..., None]], ArgumentParser]:
+        """Gives a function that adds a method as a subcommand, named after it and described by its docstring."""
+        group = parser.add_subparsers(required=True, metavar="COMMAND")
+
+        def add(method: Callable[..., None]) -> ArgumentParser:
+            name = method.__name__.strip("_").replace("_", "-")
+            subparser: ArgumentParser = group.add_parser(name, help=method.__doc__, description=method.__doc__)
+            subparser.add_argument("-o", "--output", choices=_FORMATS, default=SUPPRESS)
+            subparser.set_defaults(subcommand=method)
+            return subparser
+
+        return add
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self.format = options["output"]
+        try:
+            if self.needs_database:
+                check_initialised()
+            options.get("subcommand", self.run)(**options)
+        except DatabaseError:
+            self.fail(ControlUnavailable(suggestion="Check DATABASE_URL, and that the server is running."))
+        except GatewayError as error:
+            self.fail(error)
+
+    def run(self, **options: Any) -> None:
+        raise NotImplementedError
+
+    def fail(self, error: GatewayError) -> None:
+        hint = f" {error.suggestion}" if "suggestion" in vars(error) else ""
+        self.stderr.write("\n".join(_printable(line) for line in f"Error: {error.message}{hint}".split("\n")))
+        sys.exit(1)
+
+    @property
+    def actor(self) -> str:
+        try:
+            return f"command:{getpass.getuser()}"
+        except (KeyError, OSError):
+            return "command"
+
+    def read_documents(self, paths: Sequence[str]) -> list[Document]:
+        return [
+            document
+            for path in paths
+            for document in (
+                read_bytes(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "stdin") if path == "-" else read_path(Path(path))
+            )
+        ]
+
+    def show(self, value: Row | Sequence[Row], table: Sequence[Row] | None = None) -> None:
+        """Prints `value` in the chosen format. `table` replaces it for people."""
+        encoded = jsonvalue.encode(value)
+        if self.format == "json":
+            self.stdout.write(jsonvalue.pretty(encoded))
+            return
+        plain = jsonvalue.decode(encoded, max_depth=400)
+        if self.format == "yaml":
+            self.stdout.write(yamltext.dump(plain))
+        else:
+            self._tabulate(plain if table is None else jsonvalue.decode(jsonvalue.encode(table)))
+
+    def show_manifests(self, documents: list[dict[str, Any]]) -> None:
+        """In a form that `apply` reads."""
+        if self.format == "json":
+            self.show(documents)
+        else:
+            self.stdout.write(yamltext.dump_all(documents), ending="")
+
+    def _tabulate(self, value: Row | Sequence[Row]) -> None:
+        from tabulate import tabulate
+
+        if isinstance(value, Mapping):
+            self.stdout.write(tabulate(list(_flatten(value)), tablefmt="plain", disable_numparse=True))
+        elif value:
+            rows = [[_cell(item) for item in row.values()] for row in value]
+            self.stdout.write(
+                tabulate(rows, [name.upper() for name in value[0]], tablefmt="plain", disable_numparse=True)
+            )
+        else:
+            self.stdout.write("None.")
+
+
+def _flatten(value: Row, prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, item in value.items():
+        if isinstance(item, Mapping) and item:
+            yield from _flatten(item, f"{prefix}{name}.")
+        else:
+            yield _printable(f"{prefix}{name}"), _cell(item)
+
+
+def _cell(value: Any) -> str:
+    items = value if isinstance(value, list) else [] if value is None else [value]
+    return _printable(", ".join(map(jsonvalue.as_text, items))) or "-"
+
+
+def _printable(text: str) -> str:
+    """Users' text must not drive the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

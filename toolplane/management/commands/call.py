@@ -1,0 +1,43 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from cachegov import background, intents
+from toolplane.management.base import GatewayCommand
+from toolplane.trial import call_as
+from tools import jsonvalue
+from tools.errors import ValidationFailed
+from tools.identity.callers import Impersonation
+from tools.manifests.kinds import PRODUCTION
+
+
+class Command(GatewayCommand):
+    help = "Makes one call as a principal, and shows its provenance. It shares the servers' cache only through Redis."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("tool")
+        parser.add_argument("--arguments", default="{}", help="A JSON object")
+        parser.add_argument("--as", dest="principal", required=True)
+        parser.add_argument("--environment", default=PRODUCTION)
+        parser.add_argument("--role")
+        parser.add_argument("--no-cache", action="store_true")
+
+    def run(self, **options: Any) -> None:
+        try:
+            arguments = jsonvalue.decode(options["arguments"])
+        except jsonvalue.InvalidJson as error:
+            raise ValidationFailed(f"--arguments {error}.") from None
+        if not isinstance(arguments, dict):
+            raise ValidationFailed("--arguments must be a JSON object.")
+        intents.settle_due()
+        login = Impersonation(options["principal"], self.actor, options["environment"])
+        try:
+            answer = call_as(
+                login, "command", options["tool"], arguments, role=options["role"], no_cache=options["no_cache"]
+            )
+        finally:
+            background.finish()
+        if self.format == "table":
+            self.stdout.write(jsonvalue.pretty(answer.result) + "\n\n")
+            self.show(answer.provenance)
+        else:
+            self.show({"result": jsonvalue.decode(answer.result, max_depth=400), "provenance": answer.provenance})

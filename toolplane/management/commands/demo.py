@@ -1,0 +1,88 @@
+import fcntl
+import os
+import secrets
+import threading
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from toolplane import server
+from toolplane.demo import tour
+from toolplane.demo.environment import ERP_TOKEN_VARIABLE
+from toolplane.demo.erp import SampleErp
+from toolplane.installation import initialise
+from toolplane.management.base import GatewayCommand
+from tools.errors import Conflict, GatewayError, ValidationFailed
+from tools.identity import tokens
+from tools.manifests.applying import apply
+from tools.manifests.documents import read_path
+
+HOST = "127.0.0.1"
+FIXTURES = settings.BUNDLE_DIR / "fixtures"
+
+
+class Command(GatewayCommand):
+    help = "Starts a sample ERP and a gateway with two tenants, gives a short tour, and keeps serving."
+    needs_database = False
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--port", type=int, help="Default: 8080, or any free port if that is taken")
+
+    def run(self, **options: Any) -> None:
+        initialise()
+        with (settings.DATA_DIR / "demo.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Conflict("A demo is already running in this folder. Stop it first.") from None
+            port = _choose_port(options["port"])
+            erp = SampleErp(FIXTURES / "erp" / "data.json", os.environ[ERP_TOKEN_VARIABLE])
+            erp.start()
+            self._apply(FIXTURES / "erp" / "manifests", erp.url)
+            self._serve(port, tour.ERP_STOPS)
+
+    def _apply(self, manifests: Path, source_url: str) -> None:
+        documents = read_path(manifests)
+        for document in documents:
+            if document.value["kind"] == "Source":
+                document.value["spec"]["url"] = source_url
+        apply(documents, "demo")
+
+    def _serve(self, port: int, stops: Sequence[tour.Stop]) -> None:
+        password = secrets.token_urlsafe(12)
+        admin, _ = User.objects.update_or_create(username="admin", defaults={"is_staff": True, "is_superuser": True})
+        admin.set_password(password)
+        admin.save()
+        expiry = timezone.now() + timedelta(days=7)
+        issued = {name: tokens.issue(name, "demo", expires_at=expiry)[1] for name in {stop.principal for stop in stops}}
+        url = f"http://{HOST}:{port}"
+
+        def guide() -> None:
+            try:
+                tour.run_tour(url, stops, issued, self._say)
+            except GatewayError as error:
+                self.stderr.write(f"Error: {error.message}")
+            self._say(tour.closing_words(url, password, issued[stops[0].principal], str(settings.DATA_DIR)))
+
+        self._say("ToolPlane demo: SQLite, the memory cache, and a slow sample ERP.\n\n")
+        threading.Thread(target=guide, daemon=True).start()
+        server.serve(HOST, port, workers=1)
+
+    def _say(self, text: str) -> None:
+        self.stdout.write(text)
+        self.stdout.flush()
+
+
+def _choose_port(asked: int | None) -> int:
+    try:
+        return server.bind_address(HOST, 8080 if asked is None else asked)[1]
+    except ValidationFailed:
+        if asked is not None:
+            raise
+        return server.bind_address(HOST, 0)[1]

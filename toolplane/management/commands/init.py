@@ -1,0 +1,16 @@
+from typing import Any
+
+from django.conf import settings
+from django.db import connection
+
+from toolplane.installation import initialise
+from toolplane.management.base import GatewayCommand
+
+
+class Command(GatewayCommand):
+    help = "Creates the data folder and migrates the control database. Safe to repeat."
+    needs_database = False
+
+    def run(self, **options: Any) -> None:
+        initialise()
+        self.show({"status": "ready", "dataDir": str(settings.DATA_DIR), "database": connection.vendor})

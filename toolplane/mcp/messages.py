@@ -1,0 +1,81 @@
+"""JSON-RPC replies, joined from bytes that are already encoded."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from cachegov.audit.record import Record
+from cachegov.entry import Entry, Form
+from toolplane import __version__, provenance
+from tools import jsonvalue
+from tools.errors import GatewayError, ValidationFailed
+
+CURRENT = "2026-07-28"
+# Newest first. These begin with a handshake, which we answer and need not remember.
+HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
+SERVER_INFO = {"name": "toolplane", "title": "ToolPlane", "version": __version__}
+PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS = -32700, -32600, -32601, -32602
+HEADER_MISMATCH, UNSUPPORTED_VERSION = -32020, -32022
+REFUSED = -32000
+
+RequestId = str | int | None
+_SERVER_META = b'"io.modelcontextprotocol/serverInfo":' + jsonvalue.encode(SERVER_INFO)
+_CURRENT_TAIL = b',%b},"resultType":"complete"}}' % _SERVER_META
+
+
+class Reply(NamedTuple):
+    # Empty for a notification.
+    body: bytes
+    status: int = 200
+    entry: Entry | None = None
+    error: GatewayError | None = None
+
+
+class ProtocolError(ValidationFailed):
+    """A fault in the message itself, as opposed to one in a tool's arguments."""
+
+    is_refusal = True
+
+    def __init__(self, code: int, message: str, data: Any = None, status: int = 400) -> None:
+        super().__init__(message)
+        self.code, self.data, self.status = code, data, status
+
+
+def result(request_id: RequestId, members: dict[str, Any], current: bool) -> bytes:
+    if current:
+        members = {**members, "resultType": "complete", "_meta": msgspec.Raw(b"{%b}" % _SERVER_META)}
+    return jsonvalue.encode({"jsonrpc": "2.0", "id": request_id, "result": members})
+
+
+def tool_result(request_id: RequestId, record: Record, entry: Entry, current: bool) -> bytes:
+    members: tuple[bytes, ...]
+    if entry.form is Form.MCP:
+        members = (entry.body[1:-1],)
+    elif entry.form is Form.OBJECT or current:
+        text = entry.text or entry.body
+        members = b'"content":[{"type":"text","text":', text, b'}],"isError":false,"structuredContent":', entry.body
+    else:
+        members = b'"content":[{"type":"text","text":', entry.text or entry.body, b'}],"isError":false'
+    return _with_provenance(request_id, members, provenance.of_answer(record, entry), current)
+
+
+def tool_failure(request_id: RequestId, record: Record, error: GatewayError, current: bool) -> bytes:
+    text = f"{error.name}: {error.message} {error.suggestion}"
+    members = error.mcp_result or jsonvalue.encode({"content": [{"type": "text", "text": text}], "isError": True})
+    meta = b'%b,"toolplane/error":%b' % (provenance.of_failure(record), jsonvalue.encode(error.body()))
+    return _with_provenance(request_id, (members[1:-1],), meta, current)
+
+
+def error_body(request_id: RequestId, error: GatewayError) -> bytes:
+    code, data = REFUSED, error.body()
+    if isinstance(error, ProtocolError):
+        code, data = error.code, error.data
+    elif error.status in (400, 404):
+        code = INVALID_PARAMS
+    problem = {"code": code, "message": error.message, **({"data": data} if data else {})}
+    return jsonvalue.encode({"jsonrpc": "2.0", "id": request_id, "error": problem})
+
+
+def _with_provenance(request_id: RequestId, members: tuple[bytes, ...], meta: bytes, current: bool) -> bytes:
+    head = b'{"jsonrpc":"2.0","id":', jsonvalue.encode(request_id), b',"result":{'
+    return b"".join((*head, *members, b',"_meta":{"toolplane/provenance":', meta, _CURRENT_TAIL if current else b"}}}"))

@@ -1,0 +1,85 @@
+"""MCP's Streamable HTTP transport."""
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any
+
+from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
+
+from cachegov.audit.record import new_record
+from toolplane import pipeline, provenance
+from toolplane.api.base import GatewayView, reply
+from toolplane.mcp import messages
+from toolplane.mcp.messages import ProtocolError, Reply
+from toolplane.mcp.protocol import Exchange
+from tools import jsonvalue
+from tools.errors import GatewayError, ValidationFailed
+
+MAX_BATCH = 20
+
+
+class EventStream(StreamingHttpResponse):
+    """A call that is still running. The server closes `events` when the client leaves, and that cancels it."""
+
+    def __init__(self, steps: pipeline.Steps[Reply]) -> None:
+        self.events = _events(steps)
+        super().__init__(self.events, content_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+class McpView(GatewayView):
+    interface = "mcp"
+    action = "message"
+
+    def post(self, request: HttpRequest, module: str | None = None, search: bool = False) -> HttpResponseBase:
+        environ = request.META
+        try:
+            message = self.read_json()
+        except ValidationFailed as error:
+            raise ProtocolError(messages.PARSE_ERROR, error.message) from None
+        if type(message) is list and environ.get("HTTP_MCP_PROTOCOL_VERSION", "2025-03-26") == "2025-03-26":
+            return self._batch(message, module, search)
+
+        steps = Exchange(self.login, self.caller, self.record, environ, module, search).answer(message)
+        try:
+            next(steps)
+        except StopIteration as done:
+            answer: Reply = done.value
+        else:
+            if "text/event-stream" in environ.get("HTTP_ACCEPT", ""):
+                return EventStream(steps)
+            answer = pipeline.finish(steps)
+        response = reply(answer.body, answer.status)
+        if self.record.action in ("call", "list"):
+            response["Cache-Status"] = provenance.cache_status(self.record, answer.entry)
+        return self.with_error_headers(response, answer.error) if answer.error else response
+
+    def _batch(self, batch: list[Any], module: str | None, search: bool) -> HttpResponseBase:
+        """Only 2025-03-26 has batches. Each message is authorized and recorded as a request of its own."""
+        if not 0 < len(batch) <= MAX_BATCH:
+            raise ProtocolError(messages.INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages.")
+        self.record.action = "batch"
+        bodies = []
+        for message in batch:
+            record = new_record(self.interface, self.action)
+            caller = pipeline.sign_in(self.login, record)
+            exchange = Exchange(self.login, caller, record, self.http_request.META, module, search)
+            bodies.append(pipeline.finish(exchange.answer(message)).body)
+        return reply(b"[%b]" % b",".join(filter(None, bodies))) if any(bodies) else reply(b"", 202)
+
+    def error_body(self, error: GatewayError) -> bytes:
+        if isinstance(error, ProtocolError):
+            return messages.error_body(None, error)
+        return jsonvalue.encode(error.body())
+
+    def resource_path(self) -> str:
+        return self.http_request.path.removesuffix("/")
+
+
+def _events(steps: pipeline.Steps[Reply]) -> Generator[bytes, None, None]:
+    with closing(steps):
+        try:
+            while True:
+                yield b": waiting\n\n"
+                next(steps)
+        except StopIteration as done:
+            yield b"event: message\ndata: %b\n\n" % done.value.body

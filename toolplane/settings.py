@@ -1,0 +1,139 @@
+"""Every setting comes from the environment. docs/operations.md lists the variables."""
+
+import secrets
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from toolplane import environment as env
+
+PACKAGE_DIR = Path(__file__).resolve().parent
+# A wheel carries templates/ and fixtures/ inside the package; a checkout has them beside it.
+BUNDLE_DIR = PACKAGE_DIR / "bundled" if (PACKAGE_DIR / "bundled").is_dir() else PACKAGE_DIR.parent
+
+_tools = find_spec("tools")
+if _tools is None or not _tools.origin or Path(_tools.origin).resolve().parent.parent != PACKAGE_DIR.parent:
+    raise env.BadSetting("Another `tools` package hides ToolPlane's. Run from another folder, or correct PYTHONPATH.")
+
+DATA_DIR = env.path("TOOLPLANE_DATA_DIR") or Path("data").absolute()
+SECRET_KEY_FILE = DATA_DIR / "secret.key"
+try:
+    _secret_key = env.text("SECRET_KEY") or SECRET_KEY_FILE.read_text().strip()
+except FileNotFoundError:
+    _secret_key = ""
+except OSError as error:
+    raise env.BadSetting(f"TOOLPLANE_DATA_DIR cannot be read: {error.strerror}.") from None
+# Until `init` has stored a key, this one lets Django start and no command of ours runs.
+HAS_SECRET_KEY = bool(_secret_key)
+SECRET_KEY = _secret_key or secrets.token_urlsafe(48)
+
+DATABASES = {"default": env.database("DATABASE_URL", DATA_DIR / "toolplane.sqlite3")}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+REDIS_URL = env.url("REDIS_URL", "redis", "rediss", "unix")
+CACHES: dict[str, dict[str, Any]] = {"default": {"BACKEND": "django.core.cache.backends.dummy.DummyCache"}}
+if REDIS_URL:
+    # Only its client is used: the backend's own methods pickle, and its `clear` empties the whole database.
+    CACHES["entries"] = {
+        "BACKEND": "django_redis.cache.RedisCache",
+        "LOCATION": REDIS_URL,
+        "OPTIONS": {"SOCKET_CONNECT_TIMEOUT": 0.75, "SOCKET_TIMEOUT": 0.75, "CONNECTION_POOL_KWARGS": {"protocol": 2}},
+    }
+CACHE_MEMORY_MAX_ENTRIES = env.number("CACHE_MEMORY_MAX_ENTRIES", 10_000)
+CACHE_MEMORY_MAX_BYTES = env.number("CACHE_MEMORY_MAX_BYTES", 256 * 2**20)
+CACHE_MAX_ENTRY_BYTES = env.number("CACHE_MAX_ENTRY_BYTES", 8 * 2**20)
+CACHE_LEASE_SECONDS = env.number("CACHE_LEASE_SECONDS", 5, minimum=1)
+FLUSH_GRACE_SECONDS = env.number("FLUSH_GRACE_SECONDS", 30)
+AUDIT_RETENTION_DAYS = env.number("AUDIT_RETENTION_DAYS", 30, minimum=1)
+AUDIT_SPOOL_MAX_BYTES = env.number("AUDIT_SPOOL_MAX_BYTES", 256 * 2**20, minimum=1)
+MAX_BODY_BYTES = env.number("TOOLPLANE_MAX_BODY_BYTES", 2**20, minimum=1024)
+REQUEST_THREADS = env.number("TOOLPLANE_THREADS", 2048, minimum=16)
+# The other threads are for hits, refusals and the admin.
+MAX_WAITING_CALLS = REQUEST_THREADS * 7 // 8
+MAX_REMEMBERED_GRANTS = 16_384
+
+CELERY_BROKER_URL = env.url("CELERY_BROKER_URL", "redis", "rediss", "redis+socket", "amqp", "amqps", "pyamqp")
+CELERY = {
+    "broker_url": CELERY_BROKER_URL,
+    "broker_connection_max_retries": None,
+    "broker_connection_retry_on_startup": True,
+    "broker_transport_options": {"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 0},
+    "task_default_queue": "toolplane",
+    "task_acks_late": True,
+    "task_reject_on_worker_lost": True,
+    "task_ignore_result": True,
+    "worker_prefetch_multiplier": 1,
+    "worker_hijack_root_logger": False,
+    "beat_schedule_filename": str(DATA_DIR / "beat-schedule"),
+}
+
+ERP_BASE_URL = env.url("ERP_BASE_URL", "http", "https")
+API_AUTH_TOKEN = env.text("API_AUTH_TOKEN")
+CREDENTIALS_DIR = env.path("ERPBRIDGE_CREDENTIALS_DIR")
+INSECURE_AUTH_ALLOWED_HOSTS = env.items(
+    "INSECURE_AUTH_ALLOWED_HOSTS", r"([\w.-]+|\[[0-9a-f:]+\]):[0-9]{1,5}", "host:port"
+)
+
+PUBLIC_URL = (env.url("TOOLPLANE_PUBLIC_URL", "http", "https") or "").rstrip("/")
+_public = urlsplit(PUBLIC_URL)
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc.lower()}"] if PUBLIC_URL else []
+ALLOWED_ORIGINS = CSRF_TRUSTED_ORIGINS + env.items("TOOLPLANE_ALLOWED_ORIGINS", r"[a-z][\w+.-]*://[^/\s]+", "origins")
+ALLOWED_HOSTS = [
+    *("localhost", "127.0.0.1", "[::1]"),
+    *filter(None, [_public.hostname]),
+    *env.items("ALLOWED_HOSTS", r"\*|[\w.-]+|\[[0-9a-f:]+\]", "host names"),
+]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+
+DEBUG = False
+USE_TZ = True
+TIME_ZONE = "UTC"
+USE_I18N = False
+INSTALLED_APPS = [
+    "toolplane",
+    "cachegov",
+    "tools",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+]
+# These apply to the admin alone. The API's routes have their own handler, with no middleware: see wsgi.py.
+ROOT_URLCONF = "toolplane.urls"
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+REST_FRAMEWORK: dict[str, Any] = {
+    "UNAUTHENTICATED_USER": None,
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_RENDERER_CLASSES": [],
+}
+
+_log_level = (
+    env.items("TOOLPLANE_LOG_LEVEL", "debug|info|warning|error", "debug, info, warning or error") or ["info"]
+)[0]
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": "toolplane.logs.JsonFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    # Libraries stay at WARNING whatever the level, since their chatter quotes URLs and payloads.
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        **{name: {"level": _log_level.upper()} for name in ("toolplane", "cachegov", "tools")},
+        "django": {"handlers": [], "level": "ERROR"},
+        "_granian": {"handlers": [], "propagate": True},
+    },
+}

@@ -1,0 +1,37 @@
+"""An operator's call as a principal, for `call` and the admin's "try it". It is audited under both names."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cachegov.audit.record import new_record
+from toolplane import pipeline, provenance
+from tools import jsonvalue
+from tools.identity.callers import Impersonation
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    # JSON.
+    result: bytes
+    provenance: dict[str, Any]
+
+
+def call_as(
+    login: Impersonation,
+    interface: str,
+    name: str,
+    arguments: dict[str, Any],
+    *,
+    role: str | None = None,
+    no_cache: bool = False,
+) -> Answer:
+    record = new_record(interface, "call")
+    record.via = login.operator
+    try:
+        caller = pipeline.sign_in(login, record)
+    except Exception as error:
+        raise pipeline.record_failure(record, error) from None
+    entry = pipeline.finish(
+        pipeline.run(pipeline.ToolCall(login, caller, name, arguments, role, None, no_cache), record)
+    )
+    return Answer(entry.body, jsonvalue.decode(provenance.of_answer(record, entry)))
