@@ -202,6 +202,14 @@ class Server:
     def stats(self):
         return self.admin("GET", "/api/cache/stats").json["stats"]
 
+    def metric(self, series):
+        lines = self.admin("GET", "/metrics").body.decode().splitlines()
+        return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(f"toolplane_{series}"))
+
+    def waiting(self):
+        """How many calls are waiting for a source, on all the installation's servers."""
+        return self.metric("waiting_calls")
+
     def audit(self, request_id):
         return self.admin("GET", f"/api/audit/{request_id}").json
 

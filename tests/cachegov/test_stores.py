@@ -1,0 +1,151 @@
+"""The contract that both backends keep, then what is particular to each."""
+
+import time
+from math import inf
+
+import pytest
+
+from cachegov.entry import Entry, Failure, Form
+from cachegov.store.base import Lease, Note
+from cachegov.store.limits import LocalLimits, RedisLimits
+from cachegov.store.link import RedisLink
+from cachegov.store.memory import MemoryStore
+from cachegov.store.redis import RedisStore
+from tests.support.manifests import unique
+from tests.support.waiting import eventually, in_background
+from tools.errors import UpstreamTimeout
+
+
+def entry(body=b"{}", life=inf):
+    return Entry(body, b"", Form.OBJECT, "origin", time.time(), time.time() + life, 1, b"", b"proof")
+
+
+def put(store, name, value):
+    return store.release(store.claim(Lease(name, unique("token")), 5), value, Note())
+
+
+def names(store, pattern="*"):
+    return sorted(name for batch in store.scan(pattern) for name in batch.names)
+
+
+@pytest.fixture
+def namespace():
+    return unique("test")
+
+
+@pytest.fixture
+def redis_store(redis_server, namespace):
+    return RedisStore(RedisLink(redis_server.client), namespace, b"k" * 32)
+
+
+@pytest.fixture(params=["memory", "redis"])
+def store(request, redis_store):
+    return MemoryStore(100, 2**20) if request.param == "memory" else redis_store
+
+
+def test_what_was_stored_comes_back_whole(store):
+    value = entry(b"\x00\xff" * 1000)
+    assert (store.get("a"), put(store, "a", value), store.get("a"), store.get("b")) == (None, True, value, None)
+
+
+def test_an_entry_is_gone_after_its_expiry(store):
+    put(store, "brief", value := entry(life=0.2))
+    eventually(lambda: time.time() > value.expires_at)
+    assert store.get("brief") is None
+
+
+def test_entries_are_found_by_pattern_deleted_and_counted(store):
+    for name in ("m:a:1", "m:b:1", "n:a:1"):
+        put(store, name, entry())
+    assert (names(store, "*:a:*"), store.usage().entries) == (["m:a:1", "n:a:1"], 3)
+    assert (store.delete(["m:a:1", "absent"]), store.delete([]), names(store)) == (1, 0, ["m:b:1", "n:a:1"])
+    assert store.usage().bytes > 0
+
+
+def test_only_the_leases_owner_can_store_or_release(store):
+    old, new = Lease("a", "old"), Lease("a", "new")
+    assert (store.claim(old, 5), store.claim(new, 5, steal=True)) == (old, new)
+    assert (store.release(old, entry(b"1"), Note()), store.get("a")) == (False, None)
+    assert (store.release(new, entry(b"2"), Note()), store.release(new, entry(b"3"), Note())) == (True, False)
+    assert store.get("a").body == b"2"
+
+
+def test_the_least_recently_used_entry_goes_first_and_alone():
+    store = MemoryStore(3, 2**20)
+    for name in "abc":
+        put(store, name, entry())
+    store.get("a"), store.drop_expired(), put(store, "d", entry())
+    assert (names(store), store.usage().evictions) == (["a", "c", "d"], 1)
+
+
+def test_memory_is_bounded_in_bytes_and_can_be_zero():
+    store = MemoryStore(1000, 50_000)
+    for number in range(20):
+        put(store, str(number), entry(b"x" * 10_000))
+    assert (names(store), put(store, "huge", entry(b"x" * 60_000))) == (["16", "17", "18", "19"], False)
+    empty = MemoryStore(0, 2**20)
+    assert (put(empty, "a", entry()), empty.get("a")) == (False, None)
+
+
+def test_memory_falls_back_after_many_brief_entries():
+    store = MemoryStore(200_000, 2**30)
+    for number in range(100_000):
+        store.release(store.claim(Lease(str(number), "t"), 5), last := entry(life=1), Note())
+    eventually(lambda: time.time() > last.expires_at)
+    store.drop_expired()
+    assert store.usage()[:2] == (0, 0)
+
+
+def test_redis_keeps_no_key_but_the_entry_and_that_one_expires(redis_store, redis_server, namespace):
+    put(redis_store, "brief", entry(life=100)), put(redis_store, "lasting", entry())
+    lives = {
+        key.decode().rpartition(":")[2]: redis_server.client.ttl(key)
+        for key in redis_server.client.keys(f"{namespace}:*")
+    }
+    assert (set(lives), lives["lasting"], 90 < lives["brief"] <= 100) == ({"brief", "lasting"}, -1, True)
+
+
+def test_a_lease_lapses_unless_it_is_renewed(redis_store):
+    first, second = Lease("a", "first"), Lease("a", "second")
+    redis_store.claim(first, 30)
+    assert (redis_store.renew(first, 30), redis_store.claim(second, 30), redis_store.renew(first, 0.05)) == (
+        False,
+        first,
+        True,
+    )
+    eventually(lambda: redis_store.claim(second, 30) == second)
+    redis_store.renew(first, 0.001)
+    assert (redis_store.follow(first, 0.01), redis_store.follow(second, 0.01)) == (Note(), None)
+
+
+@pytest.mark.parametrize("outcome", ["entry", "failure"])
+def test_a_follower_is_woken_with_the_outcome(redis_store, redis_server, outcome):
+    lease, value, failed = Lease("a", "leader"), entry(), Note(failure=Failure.of(UpstreamTimeout()))
+    redis_store.claim(lease, 60)
+    following = in_background(redis_store.follow, redis_store.claim(Lease("a", "follower"), 60), 600)
+    eventually(lambda: redis_server.client.info("clients")["blocked_clients"])
+    redis_store.release(lease, value if outcome == "entry" else None, failed)
+    assert following.result(30) == (Note(value) if outcome == "entry" else failed)
+    assert redis_store.get("a") == (value if outcome == "entry" else None)
+
+
+@pytest.fixture(params=["local", "redis"])
+def limits(request, redis_server, namespace):
+    return LocalLimits() if request.param == "local" else RedisLimits(RedisLink(redis_server.client), namespace)
+
+
+def test_a_rate_limit_allows_its_burst_and_then_says_how_long_to_wait(limits):
+    waits = [limits.throttle("a", 0.01, 3) for _ in range(5)]
+    assert (waits[:3], [round(wait, -1) for wait in waits[3:]], limits.throttle("b", 0.01, 1)) == (
+        [0] * 3,
+        [100] * 2,
+        0,
+    )
+    assert limits.throttle("fast", 20, 1) == 0
+    eventually(lambda: limits.throttle("fast", 20, 1) == 0)
+
+
+def test_places_are_limited_and_come_free(limits):
+    assert [limits.occupy("a", holder, 2, 60) for holder in "xyz"] == [True, True, False]
+    limits.vacate("a", "x")
+    assert limits.occupy("a", "z", 2, 60)

@@ -1,0 +1,121 @@
+import time
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.support.gateway import Client
+from tests.support.identity import Provider
+from tests.support.manifests import manifest, tool, unique
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def provider(gateway, upstream):
+    return Provider(gateway, upstream, [gateway.tenant()], jwksCacheSeconds=1)
+
+
+@pytest.fixture
+def name(gateway, upstream):
+    name = unique("whoami")
+    headers = {"X-Tenant": "{tenant}", "X-Principal": "{principal}", "X-Customers": "{attributes.customers}"}
+    gateway.apply(
+        manifest("Source", name, url=upstream.url, identity={"headers": headers}),
+        tool(name, {"source": name, "endpoint": "/x"}, cache={"enabled": True, "scope": "principal"}),
+    )
+    return name
+
+
+def test_claims_become_the_callers_identity_and_a_refreshed_token_stays_warm(provider, name, interface):
+    first = provider.user(customers=["c2", "c1"], sid="one").on(interface=interface).call(name)
+    principal = f"jwt:{provider.name}:ada"
+    assert first.result["as"] == {"x-tenant": provider.tenant, "x-principal": principal, "x-customers": '["c1","c2"]'}
+    assert provider.user(customers=["c1", "c2"], sid="two").call(name).outcome == "hit"
+    assert provider.user(customers=["c1"]).call(name).outcome == "miss"
+    assert provider.user(customers=["c1", "c2"], access={"roles": ["new"]}).call(name).outcome == "miss"
+
+
+def test_roles_come_from_claims_and_from_groups_of_the_same_tenant_only(gateway, upstream, provider):
+    name, ours, theirs = unique("tool"), unique("group"), unique("group")
+    gateway.apply(
+        tool(name, {"endpoint": upstream.url}, security={"allowedRoles": ["hr"]}),
+        manifest("Group", ours, tenant=provider.tenant, roles=["hr"]),
+        manifest("Group", theirs, tenant=gateway.tenant(), roles=["hr"]),
+    )
+    claims = [{"access": {"roles": ["hr"]}}, {"groups": [ours]}, {"groups": [theirs]}, {}]
+    assert [provider.user(**each).call(name).response.status for each in claims] == [200, 200, 404, 404]
+
+
+def test_a_subject_is_never_the_local_principal_of_the_same_name(gateway, upstream, provider):
+    local, name = gateway.user(tenant=provider.tenant, roles=["hr"]), unique("tool")
+    gateway.apply(tool(name, {"endpoint": upstream.url}, security={"allowedRoles": ["hr"]}))
+    assert [user.call(name).response.status for user in (local, provider.user(sub=local.name))] == [200, 404]
+    assert gateway.post(manifest("Principal", f"jwt:{provider.name}:ada")).status == 400
+
+
+def test_a_jwt_that_is_wrong_in_any_way_is_refused(gateway, provider, name):
+    wrong_claims = [
+        *({claim: None} for claim in ("exp", "sub", "aud", "iss", "org")),
+        *(
+            {"iss": "https://other.example"},
+            {"aud": "other"},
+            {"exp": int(time.time()) - 1},
+            {"nbf": time.time() + 500},
+        ),
+        *({"org": gateway.tenant()}, {"org": [provider.tenant]}, {"sub": "a\nb"}, {"customers": {"all": True}}),
+    ]
+    header, stranger = {"kid": provider.key_id}, ec.generate_private_key(ec.SECP256R1())
+    tokens = [provider.user(**claims).token for claims in wrong_claims] + [
+        jwt.encode(provider.claims(), stranger, "ES256", header),
+        jwt.encode(provider.claims(), "s" * 32, "HS256", header),
+        jwt.encode(provider.claims(), None, "none", header),
+        "a.b.c",
+        "..",
+    ]
+    assert [Client(gateway, token).call(name).error for token in tokens] == ["AUTHENTICATION_FAILED"] * len(tokens)
+    assert provider.user().call(name).error is None
+    assert gateway.request("GET", "/api/cache/stats", token=provider.user(scope="admin").token).status == 403
+
+
+def test_a_warm_jwt_is_refused_when_it_expires(provider, name):
+    expiry = int(time.time()) + 3
+    user = provider.user(exp=expiry)
+    assert user.call(name).error is None
+    eventually(lambda: time.time() >= expiry)
+    assert user.call(name).error == "AUTHENTICATION_FAILED"
+
+
+def test_keys_rotate_without_a_restart(provider, name):
+    old = provider.user()
+    assert old.call(name).error is None
+    provider.rotate()
+    eventually(lambda: provider.user().call(name).error is None, pause=0.2)
+    assert old.call(name).error == "AUTHENTICATION_FAILED"
+
+
+def test_unknown_key_ids_do_not_flood_the_provider(gateway, upstream, provider, name):
+    began = time.monotonic()
+    for number in range(30):
+        token = jwt.encode(provider.claims(), provider.key, "ES256", {"kid": str(number)})
+        assert Client(gateway, token).call(name).error == "AUTHENTICATION_FAILED"
+    assert len(upstream.seen(f"/{provider.name}")) <= 1 + time.monotonic() - began
+
+
+def test_a_subject_can_be_disabled_and_enabled_and_a_provider_removed(gateway, provider, name):
+    ada, bob = provider.user(), provider.user(sub="bob")
+    ada.call(name)
+    gateway.installation.run("token", "disable-subject", provider.name, "ada")
+    assert (ada.call(name).error, bob.call(name).error) == ("AUTHENTICATION_FAILED", None)
+    gateway.installation.run("token", "enable-subject", provider.name, "ada")
+    assert ada.call(name).error is None
+    gateway.delete("identityproviders", provider.name)
+    assert ada.call(name).error == "AUTHENTICATION_FAILED"
+
+
+def test_the_challenge_leads_to_the_protected_resource_metadata(gateway, provider):
+    challenge = gateway.request("POST", "/mcp", {}).headers["WWW-Authenticate"]
+    path = "/.well-known/oauth-protected-resource/mcp"
+    assert challenge.startswith("Bearer ")
+    assert f'resource_metadata="{gateway.url}{path}"' in challenge
+    metadata = gateway.request("GET", path).json
+    assert (metadata["resource"], provider.issuer in metadata["authorization_servers"]) == (f"{gateway.url}/mcp", True)
