@@ -39,7 +39,8 @@ class Background:
     def start(self) -> None:
         """Returns after a first round, so that a dead worker's flushes hold before this one serves."""
         state.listeners.append(self._notice)
-        for step in (trail.adopt_orphans, intents.settle_due, self._keep_house):
+        state.ask_for_repair()
+        for step in (trail.adopt_orphans, self._keep_house):
             _attempt(step)
         # Apart, so that a long sweep delays no flush and no audit record.
         self._repeat("housekeeping", self._keep_house, TICK_SECONDS, wake=self._called)

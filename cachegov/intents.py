@@ -6,6 +6,7 @@ from datetime import timedelta
 from fnmatch import filter as matching
 
 from django.conf import settings
+from django.db.models import F
 from django.utils import timezone
 
 from cachegov.models import FlushIntent
@@ -13,13 +14,12 @@ from cachegov.stamps import EVERYTHING, replace_stamps
 from tools.access import Grant
 from tools.control.changes import Draft, change, outlast_leases
 from tools.control.database import writer
+from tools.control.state import state
 from tools.errors import ControlUnavailable, GatewayError
 from tools.models import Tool
 
 # Intents are looked at a few times a second, so one falls due this much before its write's deadline.
 LEAD_SECONDS = 0.3
-# Intents whose flush failed in this process. They are settled as soon as the database is back.
-_overdue: set[int] = set()
 
 
 @contextmanager
@@ -50,18 +50,26 @@ def flush_now(grant: Grant) -> None:
 
 def settle_due() -> None:
     """Flushes for writes whose worker died, or whose outcome is unknown."""
-    now, overdue = timezone.now(), set(_overdue)
-    due = FlushIntent.objects.filter(due_at__lte=now) | FlushIntent.objects.filter(pk__in=overdue)
+    now = timezone.now()
+    due = FlushIntent.objects.filter(due_at__lte=now)
     if due.exists():
         with change() as draft:
-            for patterns, tenant in {(tuple(intent.patterns), intent.tenant) for intent in due}:
-                _replace(draft, patterns, tenant)
-            for intent in due:
-                if intent.final_at <= now:
-                    intent.delete()
-                elif intent.due_at <= now:
-                    FlushIntent.objects.filter(pk=intent.pk).update(due_at=intent.final_at)
-    _overdue.difference_update(overdue)
+            # Listed once: an intent that is committed meanwhile must not be moved on without its flush.
+            intents = list(due)
+            _replace_all(draft, intents)
+            settled = FlushIntent.objects.filter(pk__in=[intent.pk for intent in intents])
+            settled.filter(final_at__lte=now).delete()
+            settled.update(due_at=F("final_at"))
+
+
+def flush_outstanding() -> None:
+    """After an outage or a restart, any write that has an intent may have happened without its flush."""
+    if FlushIntent.objects.exists():
+        with change(wait=False) as draft:
+            _replace_all(draft, list(FlushIntent.objects.all()))
+
+
+state.repairs.append(flush_outstanding)
 
 
 def _intent_for(grant: Grant) -> FlushIntent:
@@ -85,14 +93,18 @@ def _flush(intent: FlushIntent, *, clear: bool) -> None:
     try:
         writer.run(commit)
     except ControlUnavailable:
-        if intent.pk:
-            _overdue.add(intent.pk)
+        state.ask_for_repair()
         raise ControlUnavailable(
             "The call was sent, but the control database failed before its flush.",
             "Do not repeat a write before checking whether it happened. The flush follows once the database is back.",
         ) from None
     # Here rather than in the writer's thread, so that concurrent writes wait side by side.
     outlast_leases()
+
+
+def _replace_all(draft: Draft, intents: list[FlushIntent]) -> None:
+    for patterns, tenant in {(tuple(intent.patterns), intent.tenant) for intent in intents}:
+        _replace(draft, patterns, tenant)
 
 
 def _replace(draft: Draft, patterns: tuple[str, ...], tenant: str) -> None:

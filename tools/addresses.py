@@ -22,8 +22,8 @@ def url_problem(url: str) -> str | None:
         return "must be an http:// or https:// URL."
     if "@" in parts.netloc:
         return "must not hold a user name or password; use a credentialRef."
-    if "{" in parts.netloc or "%" in parts.netloc:
-        return "must have a fixed host."
+    if "{" in parts.netloc or "%" in parts.netloc or not parts.netloc.isascii():
+        return "must have a fixed host, written in ASCII."
     if any(character <= " " or character in "\\#\x7f" for character in url):
         return "must not hold spaces, control characters, a backslash or a fragment."
     return None

@@ -55,7 +55,9 @@ class Segment:
 
 class Spool:
     def __init__(self, folder: Path, owner: str, max_bytes: int) -> None:
-        self._folder, self._owner, self._max_bytes = folder, owner, max_bytes
+        self._folder, self._owner = folder, owner
+        # One segment is sealed for a moment whenever records are loaded, which is no backlog.
+        self._max_bytes = max(max_bytes, 2 * SEGMENT_BYTES)
         self._numbers = count()
         # Guards the open segment. Only the loader takes from `sealed`.
         self._lock = threading.Lock()
@@ -66,7 +68,8 @@ class Spool:
     def backlog_bytes(self) -> int:
         return len(self.sealed) * SEGMENT_BYTES
 
-    def append(self, line: bytes) -> None:
+    def append(self, line: bytes, *, checked: bool) -> None:
+        """`checked` is for the record of work that began after `check`. It is taken even past the bound."""
         with self._lock:
             if self._open is not None:
                 try:
@@ -74,15 +77,15 @@ class Spool:
                     return
                 except ValueError:
                     self._seal()
+            if not checked:
+                self._check_bound()
             self._ensure_open().memory.write(line)
 
     def check(self) -> None:
         """Before work that should not be done unless it can be recorded."""
         with self._lock:
+            self._check_bound()
             self._ensure_open()
-            # The last segment is kept for the records of work that is already under way.
-            if self.sealed and self.backlog_bytes + 2 * SEGMENT_BYTES > self._max_bytes:
-                raise _full()
 
     def rotate(self) -> None:
         """Hands what has been written to the loader."""
@@ -109,6 +112,10 @@ class Spool:
                     yield owner, data[: data.rfind(b"\n") + 1]
                     path.unlink()
 
+    def _check_bound(self) -> None:
+        if self.backlog_bytes >= self._max_bytes:
+            raise AuditUnavailable("The audit spool is full, so no call is served.")
+
     def _seal(self) -> None:
         assert self._open is not None
         self.sealed.append(self._open)
@@ -118,13 +125,7 @@ class Spool:
         if self._open is None:
             try:
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                if self.sealed and self.backlog_bytes + SEGMENT_BYTES > self._max_bytes:
-                    raise _full()
                 self._open = Segment(self._folder / f"{self._owner}-{next(self._numbers):09d}{SUFFIX}")
             except OSError:
                 raise AuditUnavailable("The audit spool cannot be written, so no call is served.") from None
         return self._open
-
-
-def _full() -> AuditUnavailable:
-    return AuditUnavailable("The audit spool is full, so no call is served.")

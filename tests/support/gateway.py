@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import signal
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -151,6 +152,12 @@ class Server:
 
     def kill(self):
         kill_group(self.process)
+
+    def freeze(self):
+        """While holding SQLite's write lock, so that the server cannot be stopped with it."""
+        with closing(sqlite3.connect(self.installation.data / "toolplane.sqlite3", timeout=30)) as database:
+            database.execute("BEGIN IMMEDIATE")
+            self.signal(signal.SIGSTOP)
 
     def signal(self, number):
         os.killpg(self.process.pid, number)

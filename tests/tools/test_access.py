@@ -1,3 +1,4 @@
+import sqlite3
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -181,8 +182,6 @@ def test_a_token_can_be_narrowed_to_some_roles_but_gains_none(gateway, make):
 
 
 def test_restricted_tools_ask_the_database_on_every_call(install, upstream):
-    import sqlite3
-
     server = install().serve()
     security = {"allowedRoles": ["hr"], "dataClass": "restricted"}
     server.apply(tool("payroll", {"endpoint": upstream.url}, cache=CACHED, security=security))

@@ -25,6 +25,9 @@ class ControlState:
     def __init__(self) -> None:
         self.number = -1
         self.listeners: list[Callable[[Touched], None]] = []
+        # Run before the first read after a failure: what could not be written meanwhile must hold first.
+        self.repairs: list[Callable[[], None]] = []
+        self._repairs_asked = self._repairs_done = 0
         # Read without a lock on the hot path; only this class writes to it.
         self.memo: dict[Hashable, Any] = {}
         self._stamp = ""
@@ -52,7 +55,12 @@ class ControlState:
                 self._counter_lane.run(self._catch_up)
             except ControlUnavailable:
                 self._failed_at = monotonic()
+                self.ask_for_repair()
                 raise
+
+    def ask_for_repair(self) -> None:
+        self._repairs_asked += 1
+        self._read_began = float("-inf")
 
     def recall(self, key: Hashable, load: Loader[T]) -> T:
         """The remembered value, or else the loaded one. None is never remembered."""
@@ -96,6 +104,10 @@ class ControlState:
         return any(touched is None or touched & topics for touched in list(self._recent)[len(self._recent) - missed :])
 
     def _catch_up(self) -> None:
+        if (asked := self._repairs_asked) != self._repairs_done:
+            for repair in self.repairs:
+                repair()
+            self._repairs_done = asked
         began = monotonic()
         with connection.cursor() as cursor:
             cursor.execute("SELECT value, stamp FROM tools_counter")
@@ -109,7 +121,8 @@ class ControlState:
             for listener in self.listeners:
                 listener(touched)
             self.number, self._stamp = number, stamp
-        self._read_began = began
+        if asked == self._repairs_asked:
+            self._read_began = began
 
     def _read_log(self, number: int) -> Touched:
         """None if the log does not continue from what we last saw: it was pruned, or the database restored."""

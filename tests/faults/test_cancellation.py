@@ -1,0 +1,74 @@
+from tests.support.manifests import CACHED, tool, unique
+from tests.support.waiting import eventually, in_background
+
+
+def open_stream(user, name):
+    """An MCP call that has become an event stream. Closing the response is the client leaving."""
+    connection = user.rpc("tools/call", {"name": name}, send=user.server.send)
+    response = connection.getresponse()
+    assert response.headers["Content-Type"] == "text/event-stream"
+    connection.sock.close()
+    return response
+
+
+def make(gateway, upstream, **spec):
+    name = unique("tool")
+    gateway.apply(tool(name, {"endpoint": upstream.url + "/x"}, cache=CACHED, **spec))
+    return name
+
+
+def test_the_upstream_read_is_cancelled_only_when_the_last_caller_leaves(gateway, upstream):
+    name, user = make(gateway, upstream), gateway.user()
+    with upstream.holding("/x"):
+        first, second = open_stream(user, name), open_stream(user, name)
+        first.close()
+        eventually(lambda: gateway.waiting() == 1)
+        assert [seen.abandoned for seen in upstream.calls] == [False]
+        second.close()
+        eventually(lambda: upstream.calls[0].abandoned)
+    assert [record["error"] for record in gateway.records(f"tool={name}")] == ["CANCELLED"] * 2
+    assert user.call(name).outcome == "miss"
+
+
+def test_a_leader_that_leaves_does_not_fail_a_waiter_on_another_server(
+    redis_gateway, redis_replica, redis_server, upstream
+):
+    name, user = make(redis_gateway, upstream), redis_gateway.user()
+    with upstream.holding("/x"):
+        leader = open_stream(user, name)
+        waiter = in_background(user.on(redis_replica).call, name)
+        eventually(lambda: redis_server.client.keys("*:follower:*"))
+        leader.close()
+        eventually(lambda: redis_gateway.records(f"tool={name}"))
+    assert (waiter.result().outcome, len(upstream.calls)) == ("coalesced", 1)
+
+
+def test_one_callers_deadline_does_not_end_anothers_wait(gateway, upstream):
+    name, user = make(gateway, upstream), gateway.user()
+    with upstream.holding("/x"):
+        hasty = in_background(user.call, name, timeoutMs=2000)
+        eventually(lambda: upstream.calls)
+        patient = in_background(user.call, name)
+        assert hasty.result().response.status == 504
+    assert (patient.result().outcome, len(upstream.calls)) == ("coalesced", 1)
+
+
+def test_a_write_whose_caller_left_is_seen_through_and_flushes(gateway, upstream):
+    read, write, user = make(gateway, upstream), unique("write"), gateway.user()
+    gateway.apply(tool(write, {"endpoint": upstream.url + "/w", "method": "POST"}, cache={"flushOn": [read]}))
+    with upstream.holding("/w"):
+        open_stream(user, write).close()
+        eventually(lambda: gateway.records(f"tool={write}"))
+        assert [user.call(read).outcome for _ in range(2)] == ["miss", "hit"]
+    eventually(lambda: user.call(read).outcome == "miss")
+    assert [seen.abandoned for seen in upstream.seen("/w")] == [False]
+
+
+def test_a_write_that_outlasts_its_callers_deadline_flushes_before_the_reply_and_after_its_end(gateway, upstream):
+    read, write, user = make(gateway, upstream), unique("write"), gateway.user()
+    gateway.apply(tool(write, {"endpoint": upstream.url + "/w", "method": "POST"}, cache={"flushOn": [read]}))
+    user.call(read)
+    with upstream.holding("/w"):
+        assert user.call(write, timeoutMs=1000).response.status == 504
+        assert [user.call(read).outcome for _ in range(2)] == ["miss", "hit"]
+    eventually(lambda: user.call(read).outcome == "miss")

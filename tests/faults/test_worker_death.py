@@ -1,0 +1,130 @@
+import http.client
+import os
+import shutil
+import signal
+import sqlite3
+import time
+from contextlib import closing, suppress
+
+import pytest
+
+from tests.support.manifests import CACHED, tool
+from tests.support.servers import is_listening
+from tests.support.waiting import eventually, in_background
+
+
+def start(installation, upstream, **options):
+    server = installation.serve(**options)
+    write = {"endpoint": upstream.url + "/w", "method": "POST", "timeoutMs": 4000}
+    server.apply(
+        tool("read", {"endpoint": upstream.url + "/x"}, cache=CACHED), tool("write", write, cache={"flushOn": ["read"]})
+    )
+    return server
+
+
+def hammer(user, answered):
+    with suppress(OSError, http.client.HTTPException):
+        while True:
+            answered.append(user.call("read").id)
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_after_kill_9_under_load_every_answered_request_has_exactly_one_record(
+    install, upstream, control_postgres, database
+):
+    installation = install(DATABASE_URL=control_postgres.new_database() if database == "postgres" else None)
+    server, answered = start(installation, upstream), []
+    user = server.user()
+    load = [in_background(hammer, user.on(interface=interface), answered) for interface in ("rest", "mcp") * 4]
+    eventually(lambda: len(answered) > 1500, 120)
+    server.kill()
+    for each in load:
+        each.result()
+    # A death between the commit and the file's removal leaves a segment that is loaded twice.
+    for segment in list((installation.data / "spool").iterdir()):
+        shutil.copy(segment, segment.with_name(f"again{segment.name}"))
+
+    restarted = installation.serve()
+    recorded = [record["requestId"] for record in restarted.records("action=call")]
+    assert len(recorded) == len(set(recorded))
+    assert set(answered) <= set(recorded)
+    stats = restarted.stats()
+    assert stats["hits"] + stats["misses"] + stats["coalesced"] == len(recorded) <= len(answered) + len(load)
+    assert stats["workers"] == 1
+
+
+def test_a_killed_worker_is_replaced_and_its_records_are_kept(install, upstream):
+    server = start(install(), upstream)
+    user = server.user()
+    with closing(sqlite3.connect(server.installation.data / "toolplane.sqlite3")) as database:
+        ((worker,),) = database.execute("SELECT pid FROM cachegov_worker")
+    last = user.call("read")
+    os.kill(worker, signal.SIGKILL)
+
+    def record():
+        with suppress(OSError, http.client.HTTPException):
+            return server.audit(last.id)
+
+    assert eventually(record)["outcome"] == "miss"
+
+
+def test_a_worker_killed_between_a_write_and_its_flush_still_flushes_and_again_after_the_grace(
+    install, redis, upstream
+):
+    installation = install(REDIS_URL=redis.url, FLUSH_GRACE_SECONDS=3)
+    doomed, survivor = start(installation, upstream), installation.serve()
+    user = survivor.user()
+    user.call("read")
+    with upstream.holding("/w"):
+        in_background(user.on(doomed).call, "write")
+        eventually(lambda: upstream.seen("/w"))
+        deadline = time.monotonic() + 4
+        doomed.kill()
+    eventually(lambda: time.monotonic() > deadline)
+    assert user.call("read").outcome == "miss"
+    eventually(lambda: survivor.metric("flush_intents") == 0)
+    assert len(upstream.seen("/x")) + (user.call("read").outcome == "miss") == 3
+
+
+def test_a_stopping_server_finishes_its_calls_and_loads_its_records(install, upstream):
+    server = start(install(), upstream)
+    with upstream.holding("/x"):
+        call = in_background(server.user().call, "read")
+        eventually(lambda: upstream.calls)
+        server.process.terminate()
+        eventually(lambda: not is_listening(server.port))
+    assert (call.result().outcome, server.process.wait(60)) == ("miss", 0)
+    assert list((server.installation.data / "spool").iterdir()) == []
+    assert server.installation.json("cache", "explain", call.result().id)["outcome"] == "miss"
+    assert server.installation.json("cache", "stats")["stats"]["workers"] == 0
+
+
+def test_no_call_is_served_while_the_spool_cannot_be_written(install, upstream):
+    server = start(install(), upstream)
+    user, spool = server.user(), server.installation.data / "spool"
+    served = [user.call("read")]
+    spool.rename(spool.with_name("moved"))
+    spool.write_text("A file, where the folder should be.")
+    while (answer := user.call("read")).error is None:
+        served.append(answer)
+    refused = [answer, user.call("write"), user.on(interface="mcp").call("read")]
+    assert {(each.error, each.response.status) for each in refused} == {("AUDIT_UNAVAILABLE", 503)}
+    assert (upstream.seen("/w"), server.request("GET", "/readyz").status) == ([], 503)
+    spool.unlink()
+    served.append(user.call("read"))
+    assert {each.id for each in served} == {record["requestId"] for record in server.records("action=call")}
+
+
+def test_no_call_is_served_once_the_spool_passes_its_bound(install, upstream):
+    server = start(install(AUDIT_SPOOL_MAX_BYTES=2**20), upstream)
+    user = server.user()
+    served = [user.call("read")]
+    # Policy can still be read, but no record can be loaded.
+    with closing(sqlite3.connect(server.installation.data / "toolplane.sqlite3", timeout=30)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        while (answer := user.call("read")).error is None:
+            served.append(answer)
+            assert len(served) < 10_000
+        assert (answer.error, "full" in answer.message) == ("AUDIT_UNAVAILABLE", True)
+    served.append(eventually(lambda: (again := user.call("read")).error is None and again))
+    assert {each.id for each in served} <= {record["requestId"] for record in server.records("action=call")}
