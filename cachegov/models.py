@@ -146,6 +146,7 @@ class Rollup(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["span", "tenant", "tool", "module", "start", "outcome"], name="rollup_cell")
         ]
+        indexes = [models.Index(fields=["span", "tenant", "outcome", "start"], name="rollup_outcome")]
 
     def __str__(self) -> str:
         return f"{self.span} {self.start} {self.outcome}"

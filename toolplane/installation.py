@@ -8,6 +8,7 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from toolplane.admin.roles import create_groups
 from tools.errors import ValidationFailed
 
 
@@ -26,6 +27,7 @@ def initialise() -> None:
             f"Cannot prepare {error.filename}: {error.strerror}.", "Check TOOLPLANE_DATA_DIR."
         ) from None
     call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    create_groups()
 
 
 def check_initialised() -> None:

@@ -85,6 +85,8 @@ ALLOWED_HOSTS = [
     *env.items("ALLOWED_HOSTS", r"\*|[\w.-]+|\[[0-9a-f:]+\]", "host names"),
 ]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+# The gateway speaks no TLS itself, so an https address means that a proxy stands in front of it.
+PROXY_COUNT = env.number("TOOLPLANE_PROXY_COUNT", int(_public.scheme == "https"))
 
 DEBUG = False
 USE_TZ = True
@@ -94,6 +96,8 @@ INSTALLED_APPS = [
     "toolplane",
     "cachegov",
     "tools",
+    "toolplane.apps.ThemeConfig",
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -104,6 +108,7 @@ INSTALLED_APPS = [
 ROOT_URLCONF = "toolplane.urls"
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "toolplane.admin.headers.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -114,6 +119,34 @@ MIDDLEWARE = [
 ]
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [BUNDLE_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+UNFOLD = {
+    "SITE_TITLE": "ToolPlane",
+    "SITE_HEADER": "ToolPlane",
+    "SITE_URL": None,
+    "SITE_ICON": f"{STATIC_URL}toolplane/icon.svg",
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}toolplane/icon.svg"}],
+    "STYLES": [f"{STATIC_URL}toolplane/admin.css"],
+}
+LOGIN_URL, LOGIN_REDIRECT_URL = "admin:login", "admin:index"
+SESSION_COOKIE_AGE = 12 * 3600
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
 
 REST_FRAMEWORK: dict[str, Any] = {
     "UNAUTHENTICATED_USER": None,

@@ -1,5 +1,13 @@
 """The admin's routes. The API's are in api/urls.py."""
 
-from django.urls import URLPattern, URLResolver
+from django.templatetags.static import static
+from django.urls import path
+from django.views.generic import RedirectView
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from toolplane.admin.site import site
+
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="admin:index")),
+    path("favicon.ico", RedirectView.as_view(url=static("toolplane/icon.svg"))),
+    path("admin/", site.urls),
+]

@@ -131,6 +131,7 @@ class Source(OneKind):
 
     class Meta:
         proxy = True
+        permissions = [("check_source", "Can check a source's connection")]
 
 
 class Tool(OneKind):
@@ -138,7 +139,10 @@ class Tool(OneKind):
 
     class Meta:
         proxy = True
-        permissions = [("try_tool", "Can call a tool as any principal")]
+        permissions = [
+            ("try_tool", "Can call a tool as any principal"),
+            ("tune_tool", "Can change a tool's cache settings"),
+        ]
 
 
 class Plugin(OneKind):
@@ -214,6 +218,23 @@ class SchemaVersion(models.Model):
 
     def __str__(self) -> str:
         return f"{self.source} {self.version}"
+
+
+class SourceCheck(models.Model):
+    """The admin's last check of a source, so that no list has to connect to it. Workers never read it."""
+
+    source = models.OneToOneField(Resource, models.CASCADE, primary_key=True, related_name="+")
+    # The source's stamp at the time.
+    stamp = models.CharField(max_length=16)
+    # Each is `{environment, level, subject, message}`.
+    findings = models.JSONField()
+    at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.pk} {self.at}"
 
 
 class Token(models.Model):

@@ -1,0 +1,1 @@
+"""The admin's pages about the cache: dashboard, tools, requests and flushes."""

@@ -1,0 +1,104 @@
+"""Finds the requests that the list's filters ask for, and writes them as CSV."""
+
+import csv
+import io
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
+from django.utils import timezone
+
+from cachegov.admin.figures import PERIODS
+from cachegov.admin.outcomes import TONES
+from cachegov.audit.reading import search
+from cachegov.models import AuditRecord
+from tools.admin.fields import MomentField, NameField, names_of, tenant_names
+from tools.admin.pages import Filters
+from tools.control.database import borrowed
+from tools.models import Principal, Tool
+
+EXPORT_BATCH = 2000
+EXPORTED = (
+    *("id", "at", "interface", "action", "outcome", "reason", "status", "error", "tenant", "principal", "environment"),
+    *("via", "role", "module", "tool", "trace_id", "origin_id", "key", "micros", "saved_micros"),
+)
+# The filters that have an index, from the one that usually leaves fewest rows.
+_INDEXED = {
+    "q": "traceId",
+    "origin": "originRequestId",
+    "principal": "principal",
+    "tool": "tool",
+    "tenant": "tenant",
+    "outcome": "outcome",
+}
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+class RequestIdField(forms.RegexField):
+    def __init__(self, **options: Any) -> None:
+        invalid = {"invalid": "An id has 32 hexadecimal digits."}
+        super().__init__(r"\A[0-9a-fA-F]{32}\Z", strip=True, error_messages=invalid, **options)
+
+    def clean(self, value: Any) -> str:
+        return str(super().clean(value)).lower()
+
+
+class RequestFilters(Filters):
+    q = RequestIdField(label="Request or trace id", required=False)
+    outcome = forms.ChoiceField(required=False, choices=[("", "Any"), *((o, o) for o in (*TONES, "refused", "ok"))])
+    tool = NameField(names_of(Tool), required=False)
+    tenant = NameField(tenant_names, required=False)
+    principal = NameField(names_of(Principal), required=False)
+    period = forms.ChoiceField(required=False, choices=[("", "Any time"), *((n, p.label) for n, p in PERIODS.items())])
+    since = MomentField(label="From (UTC)")
+    until = MomentField(label="To (UTC)")
+    origin = RequestIdField(required=False, widget=forms.HiddenInput)
+    before = RequestIdField(required=False, widget=forms.HiddenInput)
+
+
+def requests_matching(wanted: dict[str, Any]) -> QuerySet[AuditRecord]:
+    """Newest first."""
+    times = {name: wanted[name] for name in ("since", "until") if wanted[name]}
+    if period := PERIODS.get(wanted["period"]):
+        start = timezone.now() - timedelta(seconds=period.span * period.steps)
+        times["since"] = max(start, times.get("since", start))
+    given = [name for name in _INDEXED if wanted[name]]
+    trailing = [name for name in given[1:] if name == _INDEXED[name]]
+    records = search(
+        {name: moment.isoformat() for name, moment in times.items()}
+        | {_INDEXED[name]: wanted[name] for name in given if name not in trailing}
+    )
+    # SQLite keeps no statistics here, and might walk every hit to find one tool's. A cast hides a column's index
+    # from it. PostgreSQL drops the cast, and chooses for itself.
+    for name in trailing:
+        records = records.alias(**{f"{name}_text": Cast(name, TextField())}).filter(**{f"{name}_text": wanted[name]})
+    return records.defer("boundary", "provenance")
+
+
+def as_csv(records: QuerySet[AuditRecord]) -> Iterator[str]:
+    """In batches, so that neither memory nor a database connection is held while the client reads."""
+    yield _lines([list(EXPORTED)])
+    remaining = records
+    while True:
+        with borrowed():
+            batch = list(remaining[:EXPORT_BATCH])
+        if not batch:
+            return
+        yield _lines([[_as_text(getattr(record, name)) for name in EXPORTED] for record in batch])
+        remaining = records.filter(id__lt=batch[-1].id)
+
+
+def _lines(rows: list[list[str]]) -> str:
+    text = io.StringIO()
+    # Quoted throughout, for spreadsheets that also split at a semicolon.
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue()
+
+
+def _as_text(value: object) -> str:
+    """The apostrophe stops a spreadsheet from running the cell as a formula."""
+    text = "" if value is None else str(value)
+    return f"'{text}" if text[:1].isspace() or text.startswith(_FORMULA_STARTS) else text

@@ -1,0 +1,84 @@
+"""A tool's cache settings: their form, and what they mean for other tools."""
+
+from fnmatch import filter as matching
+from fnmatch import fnmatchcase
+from typing import Any
+
+from django import forms
+from msgspec.structs import replace
+
+from cachegov.scopes import AUDIENCES, scope_of
+from tools.admin.editing import ManifestForm, with_fields
+from tools.admin.fields import LinesField
+from tools.manifests import kinds
+from tools.manifests.parsing import dump, restore
+from tools.models import Resource, Tool
+
+
+class CacheForm(ManifestForm):
+    """It has no field for `isReadOnly`: that declares a POST to be a read, which would let a write be cached."""
+
+    enabled = forms.BooleanField(label="Cache this tool's results", required=False)
+    ttlSeconds = forms.IntegerField(
+        label="Time to live, in seconds",
+        min_value=0,
+        help_text="With 0, an entry stays until it is flushed or evicted.",
+    )
+    scope = forms.ChoiceField(
+        label="Who shares an entry",
+        choices=[(scope, f"{scope}: {audience}") for scope, audience in AUDIENCES.items()],
+        widget=forms.RadioSelect,
+        help_text="In every scope, callers share only within one tenant and environment, and only if the source is "
+        "told the same about them and the same fields are redacted.",
+    )
+    flushOn = LinesField(
+        label="When this tool runs, flush", help_text="One tool on each line; * is a wildcard. Works with caching off."
+    )
+    flushScope = forms.ChoiceField(
+        label="Flush them for", choices=[("all", "every tenant"), ("tenant", "the caller's tenant only")]
+    )
+
+    def values_of(self, manifest: kinds.MCPTool) -> dict[str, Any]:
+        cache = manifest.spec.cache
+        return {
+            "enabled": cache.enabled,
+            "ttlSeconds": cache.ttl_seconds,
+            "scope": scope_of(manifest.spec),
+            "flushOn": cache.flush_on,
+            "flushScope": cache.flush_scope,
+        }
+
+    def document(self) -> dict[str, Any]:
+        assert self.row is not None
+        # Only what differs, so that a scope which was left to its default stays so.
+        unchanged = ("stamp", "scope") if self.cleaned_data["scope"] == self.initial["scope"] else ("stamp",)
+        values = {name: value for name, value in self.cleaned_data.items() if name not in unchanged}
+        return with_fields(self.row.manifest, "spec.cache", **values)
+
+
+def differ_only_in_cache_settings(one: Any, other: Any) -> bool:
+    """Whether `CacheForm` could turn one tool into the other."""
+
+    def rest(tool: kinds.MCPTool) -> str:
+        return dump(
+            replace(tool, spec=replace(tool.spec, cache=kinds.Cache(is_read_only=tool.spec.cache.is_read_only)))
+        )
+
+    return rest(one) == rest(other)
+
+
+def flushed_by(row: Resource) -> list[tuple[int, str]]:
+    """The id and name of each tool that a run of this one flushes."""
+    patterns = row.manifest.spec.cache.flush_on
+    ids = dict(Tool.objects.filter(serving=True).values_list("name", "pk")) if patterns else {}
+    return [(ids[name], name) for name in sorted({name for each in patterns for name in matching(ids, each)})]
+
+
+def flushers_of(row: Resource) -> list[tuple[int, str]]:
+    """The id and name of each tool whose runs flush this one."""
+    candidates = Tool.objects.filter(body__contains='"flushOn"').order_by("name").values_list("pk", "name", "body")
+    return [
+        (pk, name)
+        for pk, name, body in candidates
+        if any(fnmatchcase(row.name, pattern) for pattern in restore(kinds.MCPTool, body).spec.cache.flush_on)
+    ]
