@@ -14,7 +14,7 @@ from cachegov.admin.verifications import verification_verdict
 from cachegov.models import FlushJob, Schedule, Verification
 from cachegov.stats import Stats, reported_stats
 from tools.admin import cells
-from tools.admin.fields import NameField, module_names, tenant_names
+from tools.admin.fields import NameFilter, module_names, tenant_names
 from tools.admin.panels import Button, Chart, Facts, Figures, Panel, Table
 from tools.admin.sources import last_checks, verdict
 from tools.models import Source
@@ -26,8 +26,8 @@ LATE_SECONDS = 120
 
 class DashboardFilters(forms.Form):
     period = forms.ChoiceField(required=False, choices=[(name, period.label) for name, period in PERIODS.items()])
-    tenant = NameField(tenant_names, required=False)
-    module = NameField(module_names, required=False)
+    tenant = NameFilter(tenant_names)
+    module = NameFilter(module_names)
 
 
 def dashboard(period: Period, tenant: str, module: str) -> Iterator[Panel]:

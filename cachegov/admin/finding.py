@@ -15,7 +15,7 @@ from cachegov.admin.figures import PERIODS
 from cachegov.admin.outcomes import TONES
 from cachegov.audit.reading import search
 from cachegov.models import AuditRecord
-from tools.admin.fields import MomentField, NameField, names_of, tenant_names
+from tools.admin.fields import MomentField, NameFilter, names_of, tenant_names
 from tools.admin.pages import Filters
 from tools.control.database import borrowed
 from tools.models import Principal, Tool
@@ -25,15 +25,9 @@ EXPORTED = (
     *("id", "at", "interface", "action", "outcome", "reason", "status", "error", "tenant", "principal", "environment"),
     *("via", "role", "module", "tool", "trace_id", "origin_id", "key", "micros", "saved_micros"),
 )
-# The filters that have an index, from the one that usually leaves fewest rows.
-_INDEXED = {
-    "q": "traceId",
-    "origin": "originRequestId",
-    "principal": "principal",
-    "tool": "tool",
-    "tenant": "tenant",
-    "outcome": "outcome",
-}
+# Each has an index of its own.
+_COLUMNS = ("principal", "tool", "tenant", "outcome")
+_PROBE_DEPTH = 2000
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
@@ -49,9 +43,9 @@ class RequestIdField(forms.RegexField):
 class RequestFilters(Filters):
     q = RequestIdField(label="Request or trace id", required=False)
     outcome = forms.ChoiceField(required=False, choices=[("", "Any"), *((o, o) for o in (*TONES, "refused", "ok"))])
-    tool = NameField(names_of(Tool), required=False)
-    tenant = NameField(tenant_names, required=False)
-    principal = NameField(names_of(Principal), required=False)
+    tool = NameFilter(names_of(Tool))
+    tenant = NameFilter(tenant_names)
+    principal = NameFilter(names_of(Principal))
     period = forms.ChoiceField(required=False, choices=[("", "Any time"), *((n, p.label) for n, p in PERIODS.items())])
     since = MomentField(label="From (UTC)")
     until = MomentField(label="To (UTC)")
@@ -65,17 +59,29 @@ def requests_matching(wanted: dict[str, Any]) -> QuerySet[AuditRecord]:
     if period := PERIODS.get(wanted["period"]):
         start = timezone.now() - timedelta(seconds=period.span * period.steps)
         times["since"] = max(start, times.get("since", start))
-    given = [name for name in _INDEXED if wanted[name]]
-    trailing = [name for name in given[1:] if name == _INDEXED[name]]
-    records = search(
-        {name: moment.isoformat() for name, moment in times.items()}
-        | {_INDEXED[name]: wanted[name] for name in given if name not in trailing}
-    )
+    window = {name: moment.isoformat() for name, moment in times.items()}
+    ids = {"traceId": wanted["q"], "originRequestId": wanted["origin"]}
+    leading = {name: value for name, value in ids.items() if value}
+    columns = {name: wanted[name] for name in _COLUMNS if wanted[name]}
+    if columns and not leading:
+        rarest = _rarest(columns, window)
+        leading = {rarest: columns.pop(rarest)}
+    records = search(window | leading)
     # SQLite keeps no statistics here, and might walk every hit to find one tool's. A cast hides a column's index
     # from it. PostgreSQL drops the cast, and chooses for itself.
-    for name in trailing:
-        records = records.alias(**{f"{name}_text": Cast(name, TextField())}).filter(**{f"{name}_text": wanted[name]})
+    for name, value in columns.items():
+        records = records.alias(**{f"{name}_text": Cast(name, TextField())}).filter(**{f"{name}_text": value})
     return records.defer("boundary", "provenance")
+
+
+def _rarest(columns: dict[str, str], window: dict[str, str]) -> str:
+    """The filter whose newest few matches reach furthest back, which each index can tell alone."""
+
+    def reach(name: str) -> list[str]:
+        matches = search(window | {name: columns[name]}).values_list("id", flat=True)
+        return list(matches[_PROBE_DEPTH : _PROBE_DEPTH + 1])
+
+    return min(columns, key=reach) if len(columns) > 1 else next(iter(columns))
 
 
 def as_csv(records: QuerySet[AuditRecord]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Read-only pages for requests: why each was answered as it was."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from django import forms
@@ -25,8 +26,8 @@ REUSES_SHOWN = 10
 
 
 class CompareForm(forms.Form):
-    a = RequestIdField(label="This request")
-    b = RequestIdField(label="The other request's id")
+    a = RequestIdField(label="One request's id")
+    b = RequestIdField(label="The other's id")
 
 
 class RequestPages(Pages):
@@ -98,15 +99,17 @@ class RequestPages(Pages):
         if parts := parts_of(record):
             rows = [(capfirst(PARTS[name]), _part(part, name in explanation.changed)) for name, part in parts.items()]
             note = "A result is reused only if every part is equal."
-            panels.append(Facts([*rows, ("Key", cells.code(record.key))], title="Fingerprint", note=note, half=True))
-            panels.append(self._compare_panel(CompareForm(initial={"a": pk}), half=True))
-        return self.render(request, pk, *panels, verdict=outcome_badge(record), lead=explanation.summary)
+            panels.append(Facts([*rows, ("Key", cells.code(record.key))], title="Fingerprint", note=note, paired=True))
+        buttons = [Button("Compare with\N{HORIZONTAL ELLIPSIS}", self.url("compare", a=pk))] if parts else []
+        verdict = outcome_badge(record)
+        return self.render(request, pk, *panels, verdict=verdict, lead=explanation.summary, buttons=buttons)
 
     @page("compare/", "compare")
     def compare(self, request: HttpRequest) -> HttpResponse:
-        form = CompareForm(request.GET or None)
+        form = CompareForm(request.GET if "b" in request.GET else None, initial=request.GET.dict())
         if not form.is_valid():
-            return self.render(request, "Compare", self._compare_panel(form))
+            question = Entry(form, "Compare", method="get", title="Which part of the key differs?")
+            return self.render(request, "Compare", question)
         one, other = get_record(form.cleaned_data["a"]), get_record(form.cleaned_data["b"])
         changed, sides = differences(one, other), (parts_of(one), parts_of(other))
         if not all(sides):
@@ -126,10 +129,6 @@ class RequestPages(Pages):
         if len(rows) != 2:
             raise ValidationFailed("Tick exactly two requests to compare them.")
         return HttpResponseRedirect(self.url("compare", a=rows[0].id, b=rows[1].id))
-
-    def _compare_panel(self, form: CompareForm, half: bool = False) -> Entry:
-        note = "See which part of the key differs."
-        return Entry(form, "Compare", self.url("compare"), "get", title="Compare with another", note=note, half=half)
 
     def _facts(self, record: AuditRecord) -> Facts:
         def others(name: str) -> str:
@@ -166,8 +165,9 @@ def _evidence(origin: AuditRecord | None) -> Facts:
 def _evidence_rows(provenance: dict[str, Any]) -> Iterator[tuple[str, object]]:
     evidence = provenance["evidence"]
     rows = "" if evidence["rowCount"] is None else f"{evidence['rowCount']:,} rows, "
-    yield "Computed", provenance["computedAt"]
-    yield "Expires", provenance["expiresAt"] or "not by time"
+    yield "Computed (UTC)", cells.moment(datetime.fromisoformat(provenance["computedAt"]))
+    expiry = provenance["expiresAt"]
+    yield "Expires (UTC)", cells.moment(datetime.fromisoformat(expiry)) if expiry else "not by time"
     yield "Size", f"{rows}{evidence['byteCount']:,} bytes{', truncated' * evidence['truncated']}"
     yield "Redacted", cells.listed(evidence["redacted"], 50)
     yield "Filters", cells.listed(evidence["filters"], 50)

@@ -17,7 +17,7 @@ from cachegov.models import Rollup
 from cachegov.rollups import ALL_TIME
 from cachegov.scopes import AUDIENCES, scope_of
 from tools.admin import cells, editing
-from tools.admin.fields import NameField, module_names
+from tools.admin.fields import NameFilter, module_names
 from tools.admin.pages import FORM, WRITE, BulkAction, Search, page
 from tools.admin.panels import Button, Entry, Facts
 from tools.admin.resources import ResourcePages
@@ -28,7 +28,7 @@ MAX_NAMED = 40
 
 
 class ToolFilters(Search):
-    module = NameField(module_names, required=False)
+    module = NameFilter(module_names)
     caching = forms.ChoiceField(required=False, choices=[("", "Any"), ("on", "On"), ("off", "Off")])
 
 

@@ -63,7 +63,7 @@ class LoginForm(AuthenticationForm):  # type: ignore[misc]
 
 
 class Site(UnfoldAdminSite):  # type: ignore[misc]
-    login_form = LoginForm
+    login_form, login_template = LoginForm, "toolplane/login.html"
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         request.current_app = self.name

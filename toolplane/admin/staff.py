@@ -7,6 +7,7 @@ from django.contrib.auth.models import User
 from django.http import HttpRequest
 from unfold.admin import ModelAdmin
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
+from unfold.widgets import UnfoldAdminCheckboxSelectMultiple
 
 from tools.admin import cells
 
@@ -16,6 +17,7 @@ class StaffAdmin(UserAdmin, ModelAdmin):  # type: ignore[type-arg,misc]
     form, add_form, change_password_form = UserChangeForm, UserCreationForm, AdminPasswordChangeForm
     list_display = ("username", "email", "is_active", "is_superuser", "last_login")
     list_filter = ("groups", "is_active")
+    filter_horizontal = ("user_permissions",)
     readonly_fields = ("new_password", "last_login")
     # Django's own password field shows a part of the hash.
     fieldsets = (
@@ -26,6 +28,11 @@ class StaffAdmin(UserAdmin, ModelAdmin):  # type: ignore[type-arg,misc]
 
     def new_password(self, user: User) -> str:
         return cells.link("Set a new password", cells.url("auth_user_password_change", user.pk))
+
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
+        if db_field.name == "groups":
+            options["widget"] = UnfoldAdminCheckboxSelectMultiple
+        return super().formfield_for_manytomany(db_field, request, **options)
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         # A user here has no other purpose than to sign in.

@@ -66,4 +66,4 @@ def duration(seconds: float) -> str:
 
 
 def _rounded(number: float) -> str:
-    return f"{number:,.{2 if number < 1 else 1}f}".rstrip("0").rstrip(".")
+    return f"{round(number, 2 if number < 1 else 1 if number < 100 else 0):,g}"

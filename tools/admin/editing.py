@@ -11,15 +11,17 @@ from tools.admin.fields import LinesField, MappingField, MomentField, NameField,
 from tools.admin.pages import actor_of
 from tools.errors import Conflict, GatewayError
 from tools.manifests import kinds
-from tools.manifests.applying import apply
-from tools.manifests.checks import validate
-from tools.manifests.documents import Document, format_path
+from tools.manifests.applying import apply, validate_all
+from tools.manifests.documents import Document
 from tools.manifests.parsing import FieldError, to_document
 from tools.models import Principal, Resource, Tool
 
+# What messages call the text, where they would name a file.
+ORIGIN = "Manifest"
+
 
 def store(request: HttpRequest, documents: Sequence[dict[str, Any]], expected: Mapping[str, str]) -> None:
-    report = apply([Document(each, "") for each in documents], actor_of(request), expected=expected)
+    report = apply([Document(each, ORIGIN) for each in documents], actor_of(request), expected=expected)
     changed = [step.manifest.name for step in report.steps if step.action != "unchanged"]
     if changed:
         messages.success(request, f"Saved {', '.join(changed)}. The change holds from the next call.")
@@ -64,7 +66,7 @@ class ManifestForm(forms.Form):
             return None
         try:
             document = self.document()
-            manifest = validate(document)
+            [(manifest, _)] = validate_all([Document(document, ORIGIN)]).values()
             # Permissions are by kind, and the lock is on one address.
             if manifest.kind != self.kind:
                 raise FieldError("kind", f"must be {self.kind} on this page.")
@@ -87,12 +89,12 @@ class ManifestForm(forms.Form):
         if field and not self.fields[field].widget.is_hidden:
             self.add_error(field, error.problem[:1].upper() + error.problem[1:])
         else:
-            self.add_error(None, f"{format_path(error.path)}: {error.problem}" if error.path else error.problem)
+            self.add_error(None, error.message)
 
 
 class YamlForm(ManifestForm):
     manifest = MappingField(
-        28, help_text="As `toolplane apply` reads it. Name a secret by credentialRef, never paste it."
+        28, help_text="As toolplane apply reads it. Name a secret by credentialRef, never paste it."
     )
     STARTERS: ClassVar[dict[str, dict[str, Any]]] = {
         "IdentityProvider": {"issuer": "https://", "audience": "toolplane", "jwksUrl": "https://", "tenants": []},

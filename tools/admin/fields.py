@@ -30,8 +30,8 @@ def module_names() -> Iterable[str]:
 
 
 class Suggesting(forms.TextInput):
-    def __init__(self, names: Names) -> None:
-        super().__init__({"autocomplete": "off"})
+    def __init__(self, names: Names, placeholder: str) -> None:
+        super().__init__({"autocomplete": "off", "placeholder": placeholder})
         self.names = names
 
     def render(self, name: str, value: Any, attrs: dict[str, Any] | None = None, renderer: Any = None) -> SafeString:
@@ -43,8 +43,13 @@ class Suggesting(forms.TextInput):
 class NameField(forms.CharField):
     """Text with suggestions, since there may be too many names for a menu."""
 
-    def __init__(self, names: Names, **options: Any) -> None:
-        super().__init__(max_length=300, widget=Suggesting(names), **options)
+    def __init__(self, names: Names, placeholder: str = "", **options: Any) -> None:
+        super().__init__(max_length=300, widget=Suggesting(names, placeholder), **options)
+
+
+class NameFilter(NameField):
+    def __init__(self, names: Names) -> None:
+        super().__init__(names, "Any", required=False)
 
 
 class LinesField(forms.CharField):

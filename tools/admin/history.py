@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
 from tools.admin import cells
-from tools.admin.fields import NameField, names_of, tenant_names
+from tools.admin.fields import NameFilter, names_of, tenant_names
 from tools.admin.pages import Filters, Pages, page
 from tools.admin.panels import Button, Difference, Facts, Panel
 from tools.manifests import kinds, parsing
@@ -84,7 +84,7 @@ class RevisionPages(HistoryPages):
 
 
 class PolicyFilters(Filters):
-    tenant = NameField(tenant_names, required=False)
+    tenant = NameFilter(tenant_names)
     version = forms.CharField(required=False)
 
 
@@ -108,7 +108,7 @@ class PolicyVersionPages(HistoryPages):
 
 
 class SchemaFilters(Filters):
-    source = NameField(names_of(Source), required=False)
+    source = NameFilter(names_of(Source))
 
 
 class SchemaVersionPages(HistoryPages):

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from tools.admin import cells, editing
-from tools.admin.fields import NameField, tenant_names
+from tools.admin.fields import NameFilter, tenant_names
 from tools.admin.pages import BulkAction, Search
 from tools.admin.panels import Button
 from tools.admin.resources import ResourcePages
@@ -17,7 +17,7 @@ from tools.models import Resource
 
 
 class TenantFilters(Search):
-    tenant = NameField(tenant_names, required=False)
+    tenant = NameFilter(tenant_names)
 
 
 class TenantPages(ResourcePages):

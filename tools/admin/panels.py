@@ -32,6 +32,8 @@ class Panel:
 @dataclass(frozen=True)
 class Facts(Panel):
     rows: Sequence[tuple[str, object]]
+    # On a wide screen, two facts stand in each line.
+    paired: bool = False
 
 
 @dataclass(frozen=True)
