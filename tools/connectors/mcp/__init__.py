@@ -1,0 +1,1 @@
+"""Upstream MCP servers, over Streamable HTTP."""

@@ -1,0 +1,106 @@
+"""The two requests that we make of an upstream server: call a tool, and list the tools."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from decimal import Decimal
+from time import monotonic
+from typing import Any
+
+import mcp_types as types
+from mcp import ClientSession
+from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
+from pydantic import RootModel
+
+from tools import jsonvalue
+from tools.connectors import eventloop
+from tools.connectors.base import DEFAULT_MAX_BYTES, Call
+from tools.connectors.http.replies import MAX_DEPTH
+from tools.connectors.http.requests import context_headers
+from tools.connectors.mcp import failures, sessions, wire
+from tools.context import ExecutionContext
+from tools.errors import UpstreamError, ValidationFailed
+
+MAX_ROUNDS = 10
+MAX_LIST_BYTES = 64 * 2**20
+_sessions = sessions.Sessions()
+# The SDK checks a result against the protocol. Its own models would then rewrite URLs and drop unknown members.
+_Verbatim = RootModel[dict[str, Any]]
+
+
+def call_tool(call: Call) -> dict[str, Any]:
+    """One attempt. A file credential is read anew for each."""
+    context = call.target.context
+    headers = context_headers(context, context.target)
+    arguments = json.loads(jsonvalue.encode(call.arguments), parse_float=_exact_float)
+    return _as_decimals(eventloop.run(_call(call, arguments, headers), call.deadline, call.cancellation))
+
+
+def list_tools(context: ExecutionContext, seconds: float) -> tuple[str, list[dict[str, Any]]]:
+    """The protocol version agreed on, and every tool."""
+    version, tools = eventloop.run(
+        _list(context.target, context_headers(context, context.target)), monotonic() + seconds
+    )
+    return version, [_as_decimals(tool) for tool in tools]
+
+
+async def _call(call: Call, arguments: dict[str, Any], headers: Mapping[str, str]) -> dict[str, Any]:
+    target = call.target
+    execution, credential = target.tool.execution, target.context.credential
+    secrets = [headers[credential.header].removeprefix(credential.prefix)] if credential else []
+    own_headers = call.trace.headers() | mcp_param_headers(x_mcp_header_map(target.tool.input_schema), arguments)
+    key = call.owner, execution.source, target.environment, target.context
+    state = None
+    async with _sessions.use(key, target.context.target, headers) as session:
+        for round_ in range(MAX_ROUNDS):
+            params = types.CallToolRequestParams(name=execution.tool or "", arguments=arguments, request_state=state)
+            operation = wire.Operation(own_headers, execution.max_bytes or DEFAULT_MAX_BYTES)
+            result = await _send(
+                session, types.CallToolRequest(params=params), operation, quote=not call.is_filtered, secrets=secrets
+            )
+            if result.get("resultType", "complete") == "complete":
+                return result
+            # With a state and no question, the server only asks to be called again.
+            state = result.get("requestState")
+            if result.get("inputRequests") or not isinstance(state, str):
+                break
+            await asyncio.sleep(0.05 * round_)
+    raise failures.InputRequired
+
+
+async def _list(url: str, headers: Mapping[str, str]) -> tuple[str, list[dict[str, Any]]]:
+    tools: list[dict[str, Any]] = []
+    cursors: list[str | None] = [None]
+    operation = wire.Operation(max_bytes=MAX_LIST_BYTES)
+    async with sessions.single_use(url, headers) as session:
+        while True:
+            request = types.ListToolsRequest(params=types.PaginatedRequestParams(cursor=cursors[-1]))
+            page = await _send(session, request, operation)
+            tools += page["tools"]
+            if not page.get("nextCursor"):
+                return session.protocol_version or "", tools
+            if page["nextCursor"] in cursors:
+                raise UpstreamError("The source's list of tools repeats a page.")
+            cursors.append(page["nextCursor"])
+
+
+async def _send(
+    session: ClientSession, request: types.ClientRequest, operation: wire.Operation, **telling: Any
+) -> dict[str, Any]:
+    wire.operation.set(operation)
+    try:
+        return (await session.send_request(request, _Verbatim)).root
+    except Exception as error:
+        raise failures.translate(error, operation, **telling) from None
+
+
+def _exact_float(text: str) -> float:
+    """The SDK writes fractions as doubles. A source must not be sent another number than the caller gave."""
+    if Decimal(repr(float(text))) != Decimal(text):
+        raise ValidationFailed("arguments: a fraction has more digits than can be sent to an MCP server (about 15).")
+    return float(text)
+
+
+def _as_decimals(value: dict[str, Any]) -> dict[str, Any]:
+    exact: dict[str, Any] = jsonvalue.decode(jsonvalue.encode(value), MAX_DEPTH)
+    return exact

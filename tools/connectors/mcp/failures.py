@@ -1,0 +1,58 @@
+"""Turns what the SDK raises into the gateway's errors."""
+
+from collections.abc import Sequence
+
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
+from mcp_types import INVALID_PARAMS
+
+from tools.connectors.http import replies
+from tools.connectors.http.transport import ConnectionFailed, Reply
+from tools.connectors.mcp.wire import Operation
+from tools.errors import GatewayError, UpstreamError, UpstreamTimeout
+
+# A missing client capability, and a request that the user open a URL.
+_NEEDS_INPUT = (-32021, -32042)
+
+
+class InputRequired(UpstreamError):
+    name = "INPUT_REQUIRED"
+    suggestion = "Give the tool all that it needs in its arguments."
+
+    def __init__(self) -> None:
+        super().__init__("The tool asked for more input from its client, which the gateway does not relay.")
+
+
+class SessionRefused(UpstreamError):
+    """The server turned down the session or its protocol version. A new session may fare better."""
+
+
+class SessionForgotten(SessionRefused):
+    """The server no longer knows the session, so it did not run the request."""
+
+
+def translate(error: Exception, seen: Operation, *, quote: bool = False, secrets: Sequence[str] = ()) -> GatewayError:
+    """The SDK's own messages quote payloads, so only a server's words about bad arguments are passed on."""
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    if seen.received > seen.max_bytes:
+        return UpstreamError(f"The reply is larger than {seen.max_bytes:,} bytes.", "Ask for less.")
+    if isinstance(error, SessionNotFoundError):
+        return SessionForgotten("The source does not keep the sessions that it opens.")
+    if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
+        said = Reply(400, "text/plain", error.message.encode(errors="replace"))
+        return replies.failure(said, quote_body=quote, secrets=secrets)
+    if isinstance(error, MCPError) and error.code in _NEEDS_INPUT:
+        return InputRequired()
+    if seen.status in (400, 404):
+        return SessionRefused(f"The source answered with status {seen.status}.")
+    if seen.status >= 300:
+        return replies.failure(Reply(seen.status, "", b"", retry_after=seen.retry_after), quote_body=False)
+    if isinstance(error, TimeoutError | RequestTimeoutError):
+        return UpstreamTimeout()
+    if isinstance(error, ConnectionClosedError):
+        return ConnectionFailed(
+            "The connection to the source broke." if seen.status else "The source cannot be reached."
+        )
+    if isinstance(error, MCPError):
+        return UpstreamError(f"The exchange with the source failed with the JSON-RPC error {error.code}.")
+    return UpstreamError("The source's reply is not valid MCP.")
