@@ -65,6 +65,10 @@ class GatewayCommand(BaseCommand):
         self.stderr.write("\n".join(_printable(line) for line in f"Error: {error.message}{hint}".split("\n")))
         sys.exit(1)
 
+    def tell(self, line: str) -> None:
+        """For the person at the terminal, apart from the data on standard output."""
+        self.stderr.write(_printable(line), style_func=str)
+
     @property
     def actor(self) -> str:
         try:

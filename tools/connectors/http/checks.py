@@ -66,7 +66,7 @@ def check_tool(tool: ToolSpec) -> None:
 
 def check_pair(tool: ToolSpec, source: SourceSpec) -> None:
     identity = {header_key(name) for name in source.identity.headers}
-    _check_header_arguments(tool, identity | _credential_headers(source))
+    _check_header_arguments(tool, supplied_headers(source))
     if identity & _credential_headers(tool.security):
         raise FieldError("spec.security.authHeader", "is one of the source's identity headers.")
     endpoint = tool.execution.endpoint or ""
@@ -77,6 +77,11 @@ def check_pair(tool: ToolSpec, source: SourceSpec) -> None:
             "is outside its source, whose credential and identity headers would go with it. "
             "List its origin in approvedOrigins if that is meant.",
         )
+
+
+def supplied_headers(source: SourceSpec) -> set[str]:
+    """The keys of the headers that carry a caller's identity or the source's credential."""
+    return {header_key(name) for name in source.identity.headers} | _credential_headers(source)
 
 
 def _credential_headers(owner: Auth | SourceSpec) -> set[str]:

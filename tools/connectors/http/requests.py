@@ -161,11 +161,15 @@ def _encode_body(values: dict[str, Any], execution: Execution) -> bytes | None:
         body = {execution.mapping.get(name, name): value for name, value in values.items()}
     else:
         return None
-    if "json" in execution.content_type:
+    if execution.content_type.partition(";")[0].strip().lower().endswith(("/json", "+json")):
         return jsonvalue.encode(body)
     if not (execution.content_type.startswith(FORM) and isinstance(body, dict)):
         return jsonvalue.as_text(body).encode()
-    style_of = {execution.mapping.get(name, name): style for name, style in execution.parameter_styles.items()}
+    style_of = {
+        execution.mapping.get(name, name): style
+        for name, style in execution.parameter_styles.items()
+        if location_of(name, execution) == "body"
+    }
     whole = style_of.get(execution.body_argument or "")
     return "&".join(
         f"{key}={text}"

@@ -1,0 +1,150 @@
+"""Imported tools, really called."""
+
+import json
+from urllib.parse import unquote
+
+import pytest
+
+from tests.conftest import UPSTREAM_SECRET
+from tests.support.manifests import manifest, unique
+
+LIST, OBJECT = {"type": "array", "items": {"type": "string"}}, {"type": "object"}
+COLOURS, RGB = ["blue", "black"], {"B": 150, "G": 200}
+
+
+@pytest.fixture
+def load(memory_gateway, upstream, draft_of):
+    """Imports and applies, and gives a function that calls a tool by its operation id."""
+
+    def load_document(paths, destination=None, **members):
+        prefix = unique("p")
+        draft = draft_of(paths, destination={"url": upstream.url, "prefix": prefix, **(destination or {})}, **members)
+        assert not draft.skipped
+        memory_gateway.apply(*draft.manifests)
+        user = memory_gateway.user(roles=["clerk"])
+        return lambda name, arguments=None: user.call(prefix + name, arguments)
+
+    return load_document
+
+
+def body_of(schema, media_type="application/json", required=True, **media):
+    return {"required": required, "content": {media_type: {"schema": schema, **media}}}
+
+
+@pytest.mark.parametrize(
+    ("location", "style", "explode", "value", "sent"),
+    [
+        ("path", None, None, "a/b c", "/x/a%2Fb%20c"),
+        ("path", None, None, COLOURS, "/x/blue,black"),
+        ("path", "simple", True, RGB, "/x/B=150,G=200"),
+        ("path", "label", None, "blue", "/x/.blue"),
+        ("path", "label", True, COLOURS, "/x/.blue.black"),
+        ("path", "matrix", None, RGB, "/x/;c=B,150,G,200"),
+        ("path", "matrix", True, COLOURS, "/x/;c=blue;c=black"),
+        ("query", None, None, "a&b=1", "/x?c=a%26b%3D1"),
+        ("query", None, None, COLOURS, "/x?c=blue&c=black"),
+        ("query", None, None, RGB, "/x?B=150&G=200"),
+        ("query", None, False, COLOURS, "/x?c=blue,black"),
+        ("query", "form", False, RGB, "/x?c=B,150,G,200"),
+        ("query", "spaceDelimited", None, COLOURS, "/x?c=blue%20black"),
+        ("query", "pipeDelimited", None, COLOURS, "/x?c=blue%7Cblack"),
+        ("query", "deepObject", True, RGB, "/x?c%5BB%5D=150&c%5BG%5D=200"),
+        ("header", None, None, COLOURS, "blue,black"),
+        ("header", None, True, RGB, "B=150,G=200"),
+    ],
+)
+def test_each_style_is_written_as_the_standard_shows(load, upstream, location, style, explode, value, sent):
+    schema = {list: LIST, dict: OBJECT, str: {"type": "string"}}[type(value)]
+    parameter = {"name": "c", "in": location, "style": style, "explode": explode, "schema": schema}
+    call = load({"/x/{c}" if location == "path" else "/x": {"get": {"operationId": "x", "parameters": [parameter]}}})
+    assert call("x", {"c": value}).error is None
+    assert (upstream.calls[0].headers["c"] if location == "header" else upstream.calls[0].target) == sent
+
+
+def test_one_name_in_every_location_and_names_that_models_refuse(load, upstream):
+    parameters = [{"name": "id", "in": place, "schema": {"type": "integer"}} for place in ("query", "header", "path")]
+    parameters += [{"name": "$filter", "in": "query", "content": {"application/json": {"schema": OBJECT}}}]
+    put = {"operationId": "put", "requestBody": body_of({"properties": {"id": {}, "@type": {}}})}
+    call = load({"/things/{id}": {"parameters": parameters, "put": put}})
+    assert call("put", {"id": 1, "id_query": 2, "id_header": 3, "id_body": 4, "filter": {"a": 1}, "type": "T"}).result
+    seen = upstream.calls[0]
+    assert unquote(seen.target) == '/things/1?$filter={"a":1}&id=2'
+    assert (seen.headers["id"], seen.json) == ("3", {"id": 4, "@type": "T"})
+    assert call("put", {"id": 1, "misspelt": 1}).error == "VALIDATION_FAILED"
+
+
+def test_a_default_is_left_to_the_service_so_that_a_patch_resets_nothing(load, upstream):
+    schema = {"type": "object", "properties": {"name": {"type": "string"}, "active": {"default": True}}}
+    limit = {"name": "limit", "in": "query", "schema": {"default": 20}}
+    call = load({"/u": {"patch": {"operationId": "u", "parameters": [limit], "requestBody": body_of(schema)}}})
+    call("u", {"name": "Ann"})
+    assert (upstream.calls[0].target, upstream.calls[0].json) == ("/u", {"name": "Ann"})
+
+
+def test_a_form_follows_its_encoding(load, upstream):
+    schema = {"properties": {"note": {"type": "string"}, "tags": LIST, "card": OBJECT, "extra": OBJECT}}
+    body = body_of(schema, "application/x-www-form-urlencoded", encoding={"card": {"style": "deepObject"}})
+    call = load({"/pay": {"post": {"operationId": "pay", "requestBody": body}}})
+    call("pay", {"note": "a&b", "tags": COLOURS, "card": {"cvc": 1}, "extra": {"a": 1}})
+    assert upstream.calls[0].headers["content-type"] == "application/x-www-form-urlencoded"
+    assert upstream.calls[0].body == b"card%5Bcvc%5D=1&extra=%7B%22a%22%3A1%7D&note=a%26b&tags=blue&tags=black"
+
+
+@pytest.mark.parametrize(
+    ("body", "arguments", "sent"),
+    [
+        (body_of(LIST), {"body": COLOURS}, b'["blue","black"]'),
+        (body_of({"oneOf": [LIST, OBJECT]}, "application/merge-patch+json"), {"body": {"a": None}}, b'{"a":null}'),
+        (body_of({"properties": {"a": {}}, "required": ["a"]}, required=False), {}, b""),
+        (body_of({"type": "string"}, "text/csv"), {"body": "a,b"}, b"a,b"),
+        (body_of(OBJECT, "application/x-ndjson"), {"body": "{}\n"}, b"{}\n"),
+    ],
+)
+def test_a_body_that_is_not_a_list_of_fields_is_one_argument(load, upstream, body, arguments, sent):
+    assert load({"/b": {"post": {"operationId": "b", "requestBody": body}}})("b", arguments).error is None
+    assert upstream.calls[0].body == sent
+    assert upstream.calls[0].headers.get("content-type") == (next(iter(body["content"])) if sent else None)
+
+
+def test_a_write_flushes_the_reads_of_its_own_resource(load):
+    paths = {"/orders": {"get": {"operationId": "orders"}, "post": {"operationId": "add"}}}
+    call = load(paths | {"/stock": {"get": {"operationId": "stock"}}})
+    outcomes = [call(name).outcome for name in ("orders", "stock", "orders", "add", "orders", "stock")]
+    assert outcomes == ["miss", "miss", "hit", "bypass", "miss", "hit"]
+
+
+@pytest.mark.parametrize(
+    ("scheme", "header", "prefix"),
+    [
+        ({"type": "http", "scheme": "Bearer"}, "authorization", "Bearer "),
+        ({"type": "http", "scheme": "basic"}, "authorization", "Basic "),
+        ({"type": "oauth2", "flows": {}}, "authorization", "Bearer "),
+        ({"type": "apiKey", "in": "header", "name": "X-Key"}, "x-key", ""),
+        ({"type": "apiKey", "in": "cookie", "name": "sid"}, "cookie", ""),
+    ],
+)
+def test_a_security_scheme_becomes_the_sources_credential(load, upstream, scheme, header, prefix):
+    paths = {"/a": {"get": {"operationId": "a"}}, "/open": {"get": {"operationId": "open", "security": []}}}
+    call = load(
+        paths,
+        {"credential_ref": "UPSTREAM_SECRET"},
+        security=[{"s": []}],
+        components={"securitySchemes": {"s": scheme}},
+    )
+    call("a"), call("open")
+    assert [seen.headers.get(header) for seen in upstream.calls] == [prefix + UPSTREAM_SECRET, None]
+
+
+def test_a_stored_source_is_kept_and_no_argument_can_set_its_identity(memory_gateway, upstream):
+    source, name, installation = unique("source"), unique("read"), memory_gateway.installation
+    memory_gateway.apply(manifest("Source", source, url=upstream.url, identity={"headers": {"X-Tenant": "{tenant}"}}))
+    read = {"operationId": name, "parameters": [{"name": "x-tenant", "in": "header", "required": True}]}
+    document = json.dumps({"openapi": "3.1.0", "paths": {"/r": {"get": read}}})
+    options = "import", "openapi", "-", "--source", source, "--module", "m"
+    printed = installation.run(*options, input=document)
+    assert "kind: Source" not in printed.stdout and "1 imported, 0 skipped" in printed.stderr
+    installation.run("apply", "-f", "-", input=printed.stdout)
+    user = memory_gateway.user()
+    assert user.call(name).result["as"] == {"x-tenant": "default"}
+    assert user.call(name, {"x-tenant": "other"}).error == "VALIDATION_FAILED"
+    assert "exists" in installation.run(*options, "--url", f"{upstream.url}/2", input=document, check=False).stderr

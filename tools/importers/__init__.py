@@ -1,0 +1,1 @@
+"""Proposes manifests from what a service says about itself. Nothing here stores anything."""
