@@ -17,6 +17,7 @@ SERVER_INFO = {"name": "toolplane", "title": "ToolPlane", "version": __version__
 PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS = -32700, -32600, -32601, -32602
 HEADER_MISMATCH, UNSUPPORTED_VERSION = -32020, -32022
 REFUSED = -32000
+MAX_BATCH = 20
 
 RequestId = str | int | None
 _SERVER_META = b'"io.modelcontextprotocol/serverInfo":' + jsonvalue.encode(SERVER_INFO)
@@ -50,7 +51,7 @@ def result(request_id: RequestId, members: dict[str, Any], current: bool) -> byt
 def tool_result(request_id: RequestId, record: Record, entry: Entry, current: bool) -> bytes:
     members: tuple[bytes, ...]
     if entry.form is Form.MCP:
-        members = (entry.body[1:-1],)
+        members = ((entry.body if current else _for_handshake_client(entry.body))[1:-1],)
     elif entry.form is Form.OBJECT or current:
         text = entry.text or entry.body
         members = b'"content":[{"type":"text","text":', text, b'}],"isError":false,"structuredContent":', entry.body
@@ -74,6 +75,28 @@ def error_body(request_id: RequestId, error: GatewayError) -> bytes:
         code = INVALID_PARAMS
     problem = {"code": code, "message": error.message, **({"data": data} if data else {})}
     return jsonvalue.encode({"jsonrpc": "2.0", "id": request_id, "error": problem})
+
+
+def batch(bodies: list[bytes]) -> bytes:
+    return b"[%b]" % b",".join(filter(None, bodies)) if any(bodies) else b""
+
+
+def progress(call: dict[str, Any], seconds: int) -> bytes:
+    """Empty unless the call asked for progress. A computation may be shared, so only our own wait is reported."""
+    token = (call["params"].get("_meta") or {}).get("progressToken")
+    if type(token) not in (int, str):
+        return b""
+    params = {"progressToken": token, "progress": seconds, "message": "Waiting for the source."}
+    return jsonvalue.encode({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})
+
+
+def _for_handshake_client(body: bytes) -> bytes:
+    """Before 2026-07-28, structured content could be only an object."""
+    if body.startswith(b'{"structuredContent":{') or not body.startswith(b'{"structuredContent":'):
+        return body
+    members = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    del members["structuredContent"]
+    return jsonvalue.encode(members)
 
 
 def _with_provenance(request_id: RequestId, members: tuple[bytes, ...], meta: bytes, current: bool) -> bytes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from itertools import count
 from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
@@ -10,19 +11,19 @@ from cachegov.audit.record import new_record
 from toolplane import pipeline, provenance
 from toolplane.api.base import GatewayView, reply
 from toolplane.mcp import messages
-from toolplane.mcp.messages import ProtocolError, Reply
+from toolplane.mcp.messages import MAX_BATCH, ProtocolError, Reply
 from toolplane.mcp.protocol import Exchange
 from tools import jsonvalue
 from tools.errors import GatewayError, ValidationFailed
 
-MAX_BATCH = 20
+_EVENT = b"event: message\ndata: %b\n\n"
 
 
 class EventStream(StreamingHttpResponse):
     """A call that is still running. The server closes `events` when the client leaves, and that cancels it."""
 
-    def __init__(self, steps: pipeline.Steps[Reply]) -> None:
-        self.events = _events(steps)
+    def __init__(self, steps: pipeline.Steps[Reply], message: dict[str, Any]) -> None:
+        self.events = _events(steps, message)
         super().__init__(self.events, content_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
@@ -46,7 +47,7 @@ class McpView(GatewayView):
             answer: Reply = done.value
         else:
             if "text/event-stream" in environ.get("HTTP_ACCEPT", ""):
-                return EventStream(steps)
+                return EventStream(steps, message)
             answer = pipeline.finish(steps)
         response = reply(answer.body, answer.status)
         if self.record.action in ("call", "list"):
@@ -64,7 +65,7 @@ class McpView(GatewayView):
             caller = pipeline.sign_in(self.login, record)
             exchange = Exchange(self.login, caller, record, self.http_request.META, module, search)
             bodies.append(pipeline.finish(exchange.answer(message)).body)
-        return reply(b"[%b]" % b",".join(filter(None, bodies))) if any(bodies) else reply(b"", 202)
+        return reply(messages.batch(bodies), 200 if any(bodies) else 202)
 
     def error_body(self, error: GatewayError) -> bytes:
         if isinstance(error, ProtocolError):
@@ -75,11 +76,12 @@ class McpView(GatewayView):
         return self.http_request.path.removesuffix("/")
 
 
-def _events(steps: pipeline.Steps[Reply]) -> Generator[bytes, None, None]:
+def _events(steps: pipeline.Steps[Reply], message: dict[str, Any]) -> Generator[bytes, None, None]:
     with closing(steps):
         try:
-            while True:
-                yield b": waiting\n\n"
+            for beats in count(1):
+                progress = messages.progress(message, beats)
+                yield _EVENT % progress if progress else b": waiting\n\n"
                 next(steps)
         except StopIteration as done:
-            yield b"event: message\ndata: %b\n\n" % done.value.body
+            yield _EVENT % done.value.body
