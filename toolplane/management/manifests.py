@@ -1,9 +1,11 @@
-"""What `apply`, `get`, `delete` and their twins under `tool` share."""
+"""What `apply`, `get`, `delete` and their twins under `tool` and `plugin` share."""
 
 from argparse import ArgumentParser
+from collections.abc import Callable
 from typing import Any
 
 from cachegov.scopes import scope_of
+from toolplane.installation import check_initialised
 from toolplane.management.base import GatewayCommand
 from tools.manifests import applying, stored
 from tools.models import Resource
@@ -54,6 +56,40 @@ class ManifestCommand(GatewayCommand):
     def delete_resource(self, kind: str, name: str, version: str | None) -> None:
         stored.delete(kind, name, version, self.actor)
         self.show({"kind": kind, "name": name, "action": "deleted"})
+
+
+class KindCommand(ManifestCommand):
+    # `validate` works anywhere, such as in a repository's CI.
+    needs_database = False
+
+    def add_verbs(self, add: Callable[[Callable[..., None]], ArgumentParser], kind: str) -> None:
+        self.add_apply_arguments(add(self._apply))
+        add(self.validate).add_argument("-f", "--file", action="append", required=True)
+        getter, deleter = add(self.get), add(self.delete)
+        getter.add_argument("name", nargs="?")
+        self.add_delete_arguments(deleter)
+        for parser in (getter, deleter):
+            parser.set_defaults(kind=kind)
+
+    def _apply(self, **options: Any) -> None:
+        """The same as `apply`."""
+        check_initialised()
+        self.apply(**options)
+
+    def validate(self, **options: Any) -> None:
+        """Checks each manifest by itself, with no database. `apply --dry-run` also checks what they name."""
+        valid = applying.validate_all(self.read_documents(options["file"]))
+        self.show([{"resource": address, "status": "valid"} for address in valid])
+
+    def get(self, **options: Any) -> None:
+        """Lists them, or shows one."""
+        check_initialised()
+        self.show_resources(options["kind"], options["name"])
+
+    def delete(self, **options: Any) -> None:
+        """Deletes one version."""
+        check_initialised()
+        self.delete_resource(options["kind"], options["name"], options["which"])
 
 
 def _summary(row: Resource) -> dict[str, Any]:

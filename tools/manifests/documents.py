@@ -134,6 +134,8 @@ class _Node:
     size: int = 1
     height: int = 0
     key: str | None = None
+    # The key is an unquoted `<<`.
+    merging: bool = False
     merges: list[Any] = field(default_factory=list)
 
 
@@ -200,11 +202,12 @@ class _YamlBuilder:
             if isinstance(node.value, dict | list):
                 raise self._refuse("a key must be text; quote a value that starts with { or [")
             parent.key = event.value if isinstance(event, yaml.ScalarEvent) else str(node.value)
+            parent.merging = isinstance(event, yaml.ScalarEvent) and event.value == "<<" and not event.style
             if parent.key in parent.value:
                 raise self._refuse(f"the key {parent.key!r} is also on line {parent.value.lines[parent.key]}")
             parent.value.lines[parent.key] = self._line
         else:
-            if parent.key == "<<":
+            if parent.merging:
                 parent.merges += node.value if isinstance(node.value, list) else [node.value]
             else:
                 parent.value[parent.key] = node.value

@@ -17,6 +17,7 @@ from tools.manifests.kinds import API_VERSION, KINDS, Manifest, Shape
 
 M = TypeVar("M", bound=Manifest)
 _YES_NO = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
+_BLANKABLE = ("type", "properties", "required", "items", "enum")
 _KIND_WORDS = {kind.lower(): kind for kind in KINDS} | {"tool": "MCPTool"}
 
 
@@ -44,6 +45,9 @@ def parse(value: Any) -> Manifest:
     if not isinstance(kind, str) or kind not in KINDS:
         raise FieldError("kind", f"must be one of {', '.join(KINDS)}.")
     body = {key: item for key, item in value.items() if key not in ("apiVersion", "kind", "status")}
+    spec = body.get("spec")
+    if kind == "MCPTool" and isinstance(spec, dict) and "inputSchema" in spec:
+        body["spec"] = spec | {"inputSchema": _without_blanks(spec["inputSchema"])}
     return convert(body, KINDS[kind])
 
 
@@ -87,6 +91,18 @@ def kind_named(word: str) -> str:
 
 def nearest(name: str, names: Iterable[str]) -> str:
     return next(iter(difflib.get_close_matches(name, list(names), n=1, cutoff=0)), "")
+
+
+def _without_blanks(schema: Any) -> Any:
+    """ERPBridge exports what a schema left out as `type: ""` and `properties: null`, which JSON Schema forbids."""
+    if not isinstance(schema, dict):
+        return schema
+    kept = {key: item for key, item in schema.items() if key not in _BLANKABLE or item not in (None, "")}
+    if isinstance(kept.get("properties"), dict):
+        kept["properties"] = {name: _without_blanks(inner) for name, inner in kept["properties"].items()}
+    if "items" in kept:
+        kept["items"] = _without_blanks(kept["items"])
+    return kept
 
 
 @cache
