@@ -15,7 +15,7 @@ from cachegov.backend import backend
 from cachegov.models import AuditRecord, Rollup, Schedule, Worker
 from cachegov.store.base import StoreUnavailable
 from cachegov.sweep import Selection, sweep
-from tools.models import Change
+from tools.models import Change, Source
 
 ROLLUP_RETENTION = {rollups.MINUTE: 2 * rollups.DAY, rollups.HOUR: 35 * rollups.DAY, rollups.DAY: 400 * rollups.DAY}
 PRUNE_BATCH = 5000
@@ -41,6 +41,13 @@ def prune() -> None:
     Worker.objects.filter(seen_at__lt=an_hour_ago).delete()
 
 
+def prune_tracking_logs() -> None:
+    if sources := {row.name: row.manifest.spec for row in Source.objects.all() if row.manifest.spec.type == "postgres"}:
+        from tools.connectors.postgres.tracking import prune_logs  # Only here is the driver needed.
+
+        prune_logs(sources)
+
+
 class Periodic(NamedTuple):
     seconds: float
     run: Callable[[], None]
@@ -50,6 +57,7 @@ TASKS = {
     "roll_up": Periodic(15, rollups.fold),
     "sweep_orphans": Periodic(300, sweep_orphans),
     "prune": Periodic(900, prune),
+    "prune_tracking_logs": Periodic(60, prune_tracking_logs),
 }
 
 

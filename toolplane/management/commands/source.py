@@ -3,16 +3,23 @@ from dataclasses import asdict
 from typing import Any
 
 from toolplane.management.base import GatewayCommand
-from tools.errors import GatewayError
-from tools.sources import check_source
+from tools.connectors.postgres import tracking
+from tools.errors import GatewayError, ValidationFailed
+from tools.manifests.kinds import PRODUCTION
+from tools.sources import check_source, get_source
 
 
 class Command(GatewayCommand):
-    help = "Checks a source."
+    help = "Checks a source, and installs or removes change tracking in a PostgreSQL one."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = self.subcommands(parser)
         add(self._check).add_argument("name")
+        for subparser in (add(self._track), add(self._untrack)):
+            subparser.add_argument("name")
+            subparser.add_argument("--admin-url", help="The source's database, as a superuser. It is not stored.")
+            subparser.add_argument("--environment", default=PRODUCTION)
+            subparser.add_argument("--print", action="store_true", help="Print the SQL, and run nothing")
 
     def _check(self, **options: Any) -> None:
         """Connects to a source in each of its environments, and reports what would stop or slow its tools."""
@@ -24,3 +31,22 @@ class Command(GatewayCommand):
         self.show(findings)
         if any(finding["level"] == "error" for finding in findings):
             raise GatewayError(f"The source {options['name']} has errors.")
+
+    def _track(self, **options: Any) -> None:
+        """Logs which tables each transaction writes, so that unrelated writes leave entries warm."""
+        url = tracking.url_of(get_source(options["name"]), options["environment"])
+        self._carry_out(tracking.track_script(url), url, "installed", options)
+
+    def _untrack(self, **options: Any) -> None:
+        """Removes all that `track` installed."""
+        url = tracking.url_of(get_source(options["name"]), options["environment"])
+        self._carry_out(tracking.untrack_script(), url, "removed", options)
+
+    def _carry_out(self, script: str, source_url: str, outcome: str, options: dict[str, Any]) -> None:
+        if options["print"]:
+            self.stdout.write(script)
+            return
+        if not options["admin_url"]:
+            raise ValidationFailed("Give --admin-url to run the SQL, or --print to see it.")
+        tracking.run_as_admin(options["admin_url"], script, source_url)
+        self.show({"source": options["name"], "environment": options["environment"], "tracking": outcome})

@@ -1,0 +1,105 @@
+"""`source check` for PostgreSQL."""
+
+from collections.abc import Iterator
+from time import monotonic
+from typing import Any
+
+import psycopg
+from django.db import connection as control
+
+from tools.connectors.base import Finding
+from tools.connectors.postgres import proofs
+from tools.connectors.postgres.failures import failure_of
+from tools.connectors.postgres.link import Link
+from tools.connectors.postgres.pools import ConnectionFailed, borrow
+from tools.connectors.postgres.statements import own
+from tools.context import ExecutionContext
+from tools.errors import GatewayError
+from tools.manifests.kinds import SourceSpec
+
+INSPECT_SECONDS = 20
+_MAX_NAMES = 20
+
+
+def inspect(name: str, source: SourceSpec, context: ExecutionContext) -> list[Finding]:
+    try:
+        with borrow(context, monotonic() + INSPECT_SECONDS) as link:
+            survey = link.ask_alone(own("survey"))
+            return [
+                Finding("ok", "connection", f"PostgreSQL {survey['version']}, as {survey['login']}."),
+                *_roles(link, source, survey),
+                *_freshness(link, name, source, survey),
+                *_unseen_changes(link, source, survey),
+            ]
+    except ConnectionFailed as error:
+        return [Finding("error", "connection", error.detail)]
+    except psycopg.Error as error:
+        return [Finding("error", "connection", failure_of(error, callers_sql=False, quote=True).message)]
+    except GatewayError as error:
+        return [Finding("error", "connection", error.message)]
+
+
+def _roles(link: Link, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
+    template = source.identity.role
+    varies = template is not None and "{" in template
+    acting = survey["roles"] if varies else [template or survey["login"]]
+    if not varies and acting[0] not in survey["roles"]:
+        yield Finding("error", "roles", f"The login role cannot act as {template}.")
+        return
+    escapes = link.ask_alone(own("escapes", acting)) or {}
+    refused = bool(source.identity.templates)
+    for role, reason in escapes.items():
+        effect = "Calls as this role are refused." if refused else "Every caller acts as this role."
+        level: Any = "error" if refused and not varies else "warning"
+        yield Finding(level, "roles", f"{role} escapes row-level security: {reason}. {effect}")
+    if not escapes:
+        yield Finding("ok", "roles", f"Row-level security applies to {_listed(acting)}.")
+    if views := survey["unboundViews"]:
+        yield Finding("warning", "views", f"These read their tables past row-level security: {_listed(views)}.")
+
+
+def _freshness(link: Link, name: str, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
+    if source.freshness == "ttl":
+        yield Finding("ok", "freshness", "It is ttl: results are reused until they expire, whatever is written.")
+        return
+    if proofs.read_moment(link).is_standby:
+        yield Finding("warning", "freshness", "The server is a standby, so calls bypass the cache. Set freshness: ttl.")
+        return
+    track = f"`toolplane source track {name}`"
+    if not proofs.is_installed(link):
+        yield Finding("warning", "tracking", f"Not installed: any commit in the cluster ends every entry. See {track}.")
+    elif untracked := link.ask_alone(own("footprint", survey["tables"]))["untracked"]:
+        advice = f"Any commit ends the entries that read them. {track} adds new tables."
+        yield Finding("warning", "tracking", f"Untracked: {_listed(untracked)}. {advice}")
+    else:
+        yield Finding("ok", "tracking", f"All {len(survey['tables'])} tables are tracked.")
+    if _control_started() == survey["started"]:
+        yield Finding(
+            "warning",
+            "control database",
+            "It shares this cluster, so the gateway's own commits keep untracked entries cold.",
+        )
+
+
+def _unseen_changes(link: Link, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
+    exact = source.freshness == "exact"
+    bypassed = "Calls that read it bypass the cache."
+    for subject in link.ask_alone(own("clocks", survey["secured"], survey["views"])) or ():
+        lag = f"Results can lag by {f'{source.max_age_seconds} s' if exact else 'their TTL'}."
+        effect = bypassed if exact and subject.startswith("policy") else lag
+        yield Finding("warning", "clock", f"The {subject} depends on the clock or on chance. {effect}")
+    for table in survey["foreign"] if exact else ():
+        yield Finding("warning", "foreign tables", f"{table} changes with no commit here. {bypassed}")
+
+
+def _control_started() -> Any:
+    if control.vendor != "postgresql":
+        return None
+    with control.cursor() as cursor:
+        cursor.execute("SELECT extract(epoch FROM pg_postmaster_start_time())")
+        return cursor.fetchone()[0]
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _MAX_NAMES
+    return ", ".join(names[:_MAX_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,104 @@
+"""A pool of connections for each target. Its size is that of the source's thread pool, `maxConcurrency`."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Literal, NamedTuple
+
+import psycopg
+
+from tools.cancellation import Cancellation
+from tools.connectors.postgres.link import Link
+from tools.connectors.postgres.urls import connection_options
+from tools.context import ExecutionContext
+from tools.errors import UpstreamUnreachable
+from tools.keys import keyed_digest
+
+IDLE_SECONDS = 30
+_FULL_PAUSE_SECONDS = 0.05
+_FULL_SIGNS = ("too many clients", "too many connections", "remaining connection slots")
+# Checks have connections of their own, where no call discards their plans.
+Purpose = Literal["calls", "checks"]
+
+
+class ConnectionFailed(UpstreamUnreachable):
+    """`detail` names hosts and roles, so it is for the operator alone."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__("The database cannot be reached, or refused the gateway's login.")
+        self.detail = detail
+
+
+class _Spare(NamedTuple):
+    link: Link
+    password_digest: str
+    since: float
+
+
+_lock = threading.Lock()
+# Oldest first.
+_spares: defaultdict[object, list[_Spare]] = defaultdict(list)
+
+
+@contextmanager
+def borrow(
+    context: ExecutionContext, deadline: float, cancellation: Cancellation | None = None, purpose: Purpose = "calls"
+) -> Iterator[Link]:
+    """Whatever transaction is open at the end is rolled back."""
+    password = context.credential.read() if context.credential else ""
+    key, digest = (context.target, context.credential, purpose), keyed_digest("passwords", password.encode())
+    cancellation = cancellation or Cancellation()
+    while (link := _take(key, digest) or _connect(context.target, password, deadline)) is None:
+        cancellation.check()
+        time.sleep(_FULL_PAUSE_SECONDS)
+    link.deadline, link.cancellation = deadline, cancellation
+    try:
+        yield link
+    finally:
+        link.roll_back()
+        if link.is_idle:
+            with _lock:
+                _start_closing_unused()
+                _spares[key].append(_Spare(link, digest, time.monotonic()))
+        else:
+            link.close()
+
+
+def _take(key: object, password_digest: str) -> Link | None:
+    while True:
+        with _lock:
+            if not _spares[key]:
+                return None
+            spare = _spares[key].pop()
+        if spare.password_digest == password_digest and spare.link.is_idle:
+            return spare.link
+        spare.link.close()
+
+
+def _connect(url: str, password: str, deadline: float) -> Link | None:
+    """None while the server is full and there is time to wait for a connection."""
+    try:
+        return Link(connection_options(url, password), deadline)
+    except psycopg.Error as error:
+        # libpq gives no error code for a failed login.
+        detail = " ".join(str(error).split())
+        if any(sign in detail for sign in _FULL_SIGNS) and time.monotonic() + _FULL_PAUSE_SECONDS < deadline:
+            return None
+        raise ConnectionFailed(detail) from None
+
+
+@cache
+def _start_closing_unused() -> None:
+    threading.Thread(target=_close_unused, name="postgres-pools", daemon=True).start()
+
+
+def _close_unused() -> None:
+    while True:
+        time.sleep(IDLE_SECONDS / 3)
+        with _lock:
+            for spares in _spares.values():
+                while spares and time.monotonic() - spares[0].since > IDLE_SECONDS:
+                    spares.pop(0).link.close()

@@ -1,0 +1,127 @@
+"""Runs one call in one transaction."""
+
+import time
+from contextlib import suppress
+from math import inf
+
+import psycopg
+
+from tools.connectors.base import Call, Result
+from tools.connectors.postgres import cursors, footprints, transactions
+from tools.connectors.postgres.columns import columns_of
+from tools.connectors.postgres.declared import Declared, Slot, declare
+from tools.connectors.postgres.failures import DatabaseDenied, Overtaken, failure_of
+from tools.connectors.postgres.link import Link
+from tools.connectors.postgres.names import check_names
+from tools.connectors.postgres.pages import Page
+from tools.connectors.postgres.parameters import bind
+from tools.connectors.postgres.pools import borrow
+from tools.connectors.postgres.queries import Query, check_query
+from tools.connectors.postgres.statements import Statement, own_sql
+
+READ_ATTEMPTS = 3
+# No sweep can tell that a schema version has moved on, so entries must not stay for ever.
+MAX_UNCHECKED_SECONDS = 86_400
+# A row this far beyond the byte cap is stopped in the server, since libpq would have to hold all of it.
+_ROW_SLACK_BYTES = 8 * 2**20
+_TOO_LARGE = "toolplane_row_too_large"
+_FIRST_BATCH, _LARGEST_BATCH = 64, 4096
+
+
+def run(call: Call) -> Result:
+    mode = call.target.tool.execution.mode
+    try:
+        if mode == "write":
+            return _write(call)
+        query = check_query(call.arguments["sql"]) if mode == "query" else None
+        start = cursors.position_of(call)
+        for _ in range(READ_ATTEMPTS - 1):
+            with suppress(Overtaken):
+                return _read(call, query, start)
+        return _read(call, query, start)
+    except psycopg.Error as error:
+        raise failure_of(error, callers_sql=mode == "query", quote=not call.is_filtered) from None
+
+
+def _write(call: Call) -> Result:
+    with borrow(call.target.context, call.deadline) as link:
+        acting = transactions.begin(link, call)
+        statement, page = _prepare(link, call, declare(call.target.tool.execution.sql or "", writes=True), None)
+        for row in link.rows(statement):
+            page.add(row)
+        value = page.of_write(link.affected)
+        transactions.commit(link)
+    return Result(value, row_count=len(page.rows), truncated=page.truncated, source_time=acting.began)
+
+
+def _read(call: Call, query: Query | None, start: cursors.Position | None) -> Result:
+    tool, source = call.target.tool, call.target.source
+    assert source is not None
+    proves = tool.cache.enabled and source.freshness == "exact"
+    with borrow(call.target.context, call.deadline, call.cancellation) as link:
+        acting = transactions.begin(link, call)
+        hides_columns = query is not None and check_names(link, query, acting.search_path)
+        scans = footprints.count_scans(link) if proves else None
+        try:
+            statement, page = _prepare(link, call, Declared(query.sql) if query else _own_read(link, call), start)
+            _fetch(link, statement, page)
+        except (psycopg.errors.UndefinedColumn, psycopg.errors.InsufficientPrivilege):
+            # PostgreSQL's two messages, and its hints, would tell which hidden columns exist.
+            if not hides_columns:
+                raise
+            raise DatabaseDenied(
+                "The SQL uses a column that does not exist, or that you may not read.",
+                "Name only columns that the schema tool lists, and do not use *.",
+            ) from None
+        footprint = footprints.footprint_of(link, scans, reads_schema=tool.execution.mode == "schema")
+    value = page.of_read()
+    return Result(
+        value,
+        row_count=len(page.rows),
+        truncated=page.truncated,
+        source_time=acting.began,
+        proof=footprint.proof,
+        max_age=min(
+            source.max_age_seconds if proves else MAX_UNCHECKED_SECONDS,
+            cursors.MAX_PAGE_SECONDS if page.truncated else inf,
+            start.expires_at - time.time() if start else inf,
+        ),
+        unstorable="volatile_sql" if query and query.is_volatile else footprint.unstorable,
+    )
+
+
+def _own_read(link: Link, call: Call) -> Declared:
+    execution = call.target.tool.execution
+    if execution.mode == "read":
+        return declare(execution.sql or "", writes=False)
+    link.run("SET LOCAL search_path = pg_catalog, pg_temp", "SET LOCAL jit = off")
+    return Declared(own_sql("schema"), (Slot("search"),))
+
+
+def _prepare(link: Link, call: Call, declared: Declared, start: cursors.Position | None) -> tuple[Statement, Page]:
+    statement, description = bind(link, declared, call.arguments)
+    return statement, Page(call, columns_of(link, description, redacting=bool(call.target.context.redactions)), start)
+
+
+def _fetch(link: Link, statement: Statement, page: Page) -> None:
+    """Through a cursor, which can stop early and leave the transaction, with its locks, alive."""
+    size = "pg_catalog.octet_length(ROW(result.*)::pg_catalog.text)"
+    # OFFSET keeps the size test apart from the statement's own conditions. A failing cast is SQL's way to raise.
+    guarded = f"""DECLARE page NO SCROLL CURSOR FOR
+        SELECT * FROM (SELECT * FROM ({statement.sql}\n) statement OFFSET 0) result
+        WHERE CASE WHEN {size} OPERATOR(pg_catalog.<) {2 * page.max_bytes + _ROW_SLACK_BYTES} THEN true
+            ELSE pg_catalog.concat('{_TOO_LARGE}', {size})::pg_catalog.bool END"""
+    link.run(statement._replace(sql=guarded))
+    batch = _FIRST_BATCH
+    try:
+        while count := min(batch, page.wanted):
+            link.cancellation.check()
+            for row in link.rows(Statement(f"FETCH {count} FROM page")):
+                page.add(row)
+            if link.affected != count:
+                return
+            batch = min(4 * batch, _LARGEST_BATCH)
+    except psycopg.errors.InvalidTextRepresentation as error:
+        if _TOO_LARGE in str(error):
+            raise page.oversized_row() from None
+        raise

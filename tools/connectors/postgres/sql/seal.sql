@@ -1,0 +1,1 @@
+SELECT to_json(toolplane_tracking.seal($1::jsonb))
