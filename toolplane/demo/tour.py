@@ -18,7 +18,14 @@ class Stop(NamedTuple):
     arguments: dict[str, Any]
 
 
-ERP_STOPS = (
+class Route(NamedTuple):
+    source: str
+    stops: Sequence[Stop]
+    # The body of a call for the reader to make.
+    to_try: dict[str, Any]
+
+
+_ERP_STOPS = (
     Stop("Acme asks for its open orders, and the ERP is called.", "acme-sales-agent", "list_orders", {}),
     Stop("Acme asks again, and the cache answers.", "acme-sales-agent", "list_orders", {}),
     Stop("Globex asks the same. Nothing is shared across tenants.", "globex-sales-agent", "list_orders", {}),
@@ -31,6 +38,22 @@ ERP_STOPS = (
     Stop("Acme's next read is fresh, with the new order in it.", "acme-sales-agent", "list_orders", {}),
     Stop("Globex's entry was left alone.", "globex-sales-agent", "list_orders", {}),
 )
+_NORTH, _SOUTH, _UNSUPPORTED = "northwind-agent", "southgate-agent", {"status": "unsupported"}
+_INVENTORY_STOPS = (
+    Stop("Northwind asks for unsupported devices, and sees its customers.", _NORTH, "inventory_summary", _UNSUPPORTED),
+    Stop("Northwind asks again. Nothing was committed, so it is a hit.", _NORTH, "inventory_summary", _UNSUPPORTED),
+    Stop("Southgate runs the same SQL, and sees only its own.", _SOUTH, "inventory_summary", _UNSUPPORTED),
+    Stop("Northwind retires a device. No flush is configured.", _NORTH, "retire_device", {"hostname": "hf-till-01"}),
+    Stop("The commit is noticed, and the next read is fresh.", _NORTH, "inventory_summary", _UNSUPPORTED),
+    Stop(
+        "Southgate writes its own SQL, under the same policies.",
+        _SOUTH,
+        "inventory_query",
+        {"sql": "SELECT operating_system, count(*) FROM devices GROUP BY 1 ORDER BY 1"},
+    ),
+)
+ERP = Route("a slow sample ERP", _ERP_STOPS, {"name": "get_stock", "arguments": {"sku": "PMP-3"}})
+INVENTORY = Route("an inventory in PostgreSQL", _INVENTORY_STOPS, {"name": "inventory_schema", "arguments": {}})
 
 
 def run_tour(url: str, stops: Sequence[Stop], tokens: Mapping[str, str], say: Callable[[str], None]) -> None:
@@ -55,7 +78,7 @@ def run_tour(url: str, stops: Sequence[Stop], tokens: Mapping[str, str], say: Ca
             say(f"   {json.dumps(result['rows'])}")
 
 
-def closing_words(url: str, password: str, token: str, data_dir: str) -> str:
+def closing_words(url: str, password: str, token: str, data_dir: str, to_try: dict[str, Any]) -> str:
     client = {
         "mcpServers": {
             "toolplane": {"type": "http", "url": f"{url}/mcp", "headers": {"Authorization": f"Bearer {token}"}}
@@ -68,7 +91,7 @@ Password:  {password}
 Token:     {token}
 
 curl -s {url}/api/tools/invoke -H 'Authorization: Bearer {token}' \\
-  -H 'Content-Type: application/json' -d '{{"name": "get_stock", "arguments": {{"sku": "PMP-3"}}}}'
+  -H 'Content-Type: application/json' -d '{json.dumps(to_try)}'
 
 For an MCP client:
 {json.dumps(client)}

@@ -3,7 +3,6 @@ import os
 import secrets
 import threading
 from argparse import ArgumentParser
-from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from toolplane import server
-from toolplane.demo import tour
+from toolplane.demo import inventory, tour
 from toolplane.demo.environment import ERP_TOKEN_VARIABLE
 from toolplane.demo.erp import SampleErp
 from toolplane.installation import initialise
@@ -33,6 +32,11 @@ class Command(GatewayCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=int, help="Default: 8080, or any free port if that is taken")
+        parser.add_argument(
+            "--postgres",
+            metavar="URL",
+            help="Show a sample inventory in this database instead. It gets a schema and a role, toolplane_inventory*",
+        )
 
     def run(self, **options: Any) -> None:
         initialise()
@@ -42,19 +46,24 @@ class Command(GatewayCommand):
             except BlockingIOError:
                 raise Conflict("A demo is already running in this folder. Stop it first.") from None
             port = _choose_port(options["port"])
-            erp = SampleErp(FIXTURES / "erp" / "data.json", os.environ[ERP_TOKEN_VARIABLE])
-            erp.start()
-            self._apply(FIXTURES / "erp" / "manifests", erp.url)
-            self._serve(port, tour.ERP_STOPS)
+            if options["postgres"]:
+                self._apply(FIXTURES / "inventory", inventory.install(FIXTURES / "inventory", options["postgres"]))
+                self._serve(port, tour.INVENTORY)
+            else:
+                erp = SampleErp(FIXTURES / "erp" / "data.json", os.environ[ERP_TOKEN_VARIABLE])
+                erp.start()
+                self._apply(FIXTURES / "erp", {"url": erp.url})
+                self._serve(port, tour.ERP)
 
-    def _apply(self, manifests: Path, source_url: str) -> None:
-        documents = read_path(manifests)
+    def _apply(self, fixture: Path, source: dict[str, Any]) -> None:
+        documents = read_path(fixture / "manifests")
         for document in documents:
             if document.value["kind"] == "Source":
-                document.value["spec"]["url"] = source_url
+                document.value["spec"].update(source)
         apply(documents, "demo")
 
-    def _serve(self, port: int, stops: Sequence[tour.Stop]) -> None:
+    def _serve(self, port: int, route: tour.Route) -> None:
+        stops = route.stops
         password = secrets.token_urlsafe(12)
         admin, _ = User.objects.update_or_create(username="admin", defaults={"is_staff": True, "is_superuser": True})
         admin.set_password(password)
@@ -68,9 +77,11 @@ class Command(GatewayCommand):
                 tour.run_tour(url, stops, issued, self._say)
             except GatewayError as error:
                 self.stderr.write(f"Error: {error.message}")
-            self._say(tour.closing_words(url, password, issued[stops[0].principal], str(settings.DATA_DIR)))
+            self._say(
+                tour.closing_words(url, password, issued[stops[0].principal], str(settings.DATA_DIR), route.to_try)
+            )
 
-        self._say("ToolPlane demo: SQLite, the memory cache, and a slow sample ERP.\n\n")
+        self._say(f"ToolPlane demo: SQLite, the memory cache, and {route.source}.\n\n")
         threading.Thread(target=guide, daemon=True).start()
         server.serve(HOST, port, workers=1)
 
