@@ -1,0 +1,34 @@
+import pytest
+
+from tests.postgres.sources import Database
+from tests.support.servers import PostgresServer
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Not the control database's, and with no autovacuum: the commits of either would end untracked entries."""
+    with PostgresServer("autovacuum=off", "max_connections=600") as server:
+        yield server
+
+
+@pytest.fixture
+def make_database(cluster, memory_gateway):
+    made = []
+
+    def make(*setup, server=cluster, gateway=memory_gateway, **source):
+        made.append(Database(server, gateway, *setup, **source))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.admin.close()
+
+
+@pytest.fixture
+def db(make_database):
+    return make_database()
+
+
+@pytest.fixture(params=[False, True], ids=["untracked", "tracked"])
+def tracked(request):
+    return request.param
