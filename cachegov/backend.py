@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from django.conf import settings
 
 from cachegov.leases import Leases
+from cachegov.pressure import Seats
 from cachegov.store.base import Store
 from cachegov.store.limits import LocalLimits, RedisLimits
 from cachegov.store.link import RedisLink
@@ -21,6 +22,7 @@ class Backend:
     leases: Leases
 
 
+seats = Seats(settings.MAX_WAITING_CALLS)
 _backend: Backend | None = None
 _building = threading.Lock()
 

@@ -13,10 +13,9 @@ from django.utils import timezone
 
 from cachegov import flush, intents, periodic
 from cachegov.audit import trail
-from cachegov.backend import backend
+from cachegov.backend import backend, seats
 from cachegov.models import Worker
 from cachegov.reaper import reaper
-from cachegov.serving import seats
 from cachegov.store.base import Usage
 from cachegov.store.memory import MemoryStore
 from cachegov.workers import REPORT_SECONDS, ROLL_CALL

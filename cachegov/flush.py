@@ -34,10 +34,11 @@ class Flushed:
 
 
 def select(tool: str | None, module: str | None, everything: bool, tenant: str | None) -> Selection:
+    tool = tool and tool.partition("@")[0]
     chosen = sum(map(bool, (tool, module, everything)))
     if chosen > 1 or not (chosen or tenant) or "" in (tool, module, tenant):
         raise ValidationFailed("Name one of a tool, a module or all, or a tenant, which may also narrow one of those.")
-    selection = Selection((tool or "").partition("@")[0], module or "", tenant or "")
+    selection = Selection(tool or "", module or "", tenant or "")
     for what, name, rows in (
         ("tool", selection.tool, Tool.objects.filter(name=selection.tool)),
         ("module", selection.module, Tool.objects.filter(module=selection.module)),

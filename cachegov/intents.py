@@ -15,7 +15,7 @@ from tools.access import Grant
 from tools.control.changes import Draft, change, outlast_leases
 from tools.control.database import writer
 from tools.control.state import state
-from tools.errors import ControlUnavailable, GatewayError
+from tools.errors import ControlUnavailable, GatewayError, ResultWithheld
 from tools.models import Tool
 
 # Intents are looked at a few times a second, so one falls due this much before its write's deadline.
@@ -92,12 +92,9 @@ def _flush(intent: FlushIntent, *, clear: bool) -> None:
 
     try:
         writer.run(commit)
-    except ControlUnavailable:
+    except ControlUnavailable as error:
         state.ask_for_repair()
-        raise ControlUnavailable(
-            "The call was sent, but the control database failed before its flush.",
-            "Do not repeat a write before checking whether it happened. The flush follows once the database is back.",
-        ) from None
+        raise ResultWithheld(error) from None
     # Here rather than in the writer's thread, so that concurrent writes wait side by side.
     outlast_leases()
 

@@ -1,6 +1,7 @@
 """What the cache will do for a granted call: under which boundary, or why not at all."""
 
 import hashlib
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import msgspec
 from django.conf import settings
 
+from cachegov.backend import seats
 from cachegov.fingerprint import Boundary, Fingerprinter
 from cachegov.scopes import scope_of, subject_of
 from cachegov.stamps import stamps_for
@@ -43,9 +45,15 @@ def plan_for(grant: Grant, arguments: dict[str, Any]) -> Plan:
     if plan.bypass or not tool.has_source_state:
         return plan
     try:
-        return _plan(grant, stamps, tool.connector.source_state(target_of(grant), arguments), None)
+        with checking_seat(grant):
+            return _plan(grant, stamps, tool.connector.source_state(target_of(grant), arguments), None)
     except Uncacheable as refusal:
         return _plan(grant, stamps, None, refusal.reason)
+
+
+def checking_seat(grant: Grant) -> AbstractContextManager[None]:
+    """Asking a source about its state also holds a thread. It has its own share, so that hits go on under load."""
+    return seats.take(f"{grant.source_key}/check", grant.caller.tenant)
 
 
 def digest_stamps(stamps: str) -> str:

@@ -11,13 +11,13 @@ from msgspec import Struct
 
 from cachegov import intents
 from cachegov.audit.record import Record
-from cachegov.backend import backend
+from cachegov.backend import backend, seats
 from cachegov.computing import compute
 from cachegov.entry import Entry, Failure
 from cachegov.flight import Flight, Flights
 from cachegov.leases import Computed
-from cachegov.plans import Plan
-from cachegov.pressure import Seats, SourcePools
+from cachegov.plans import Plan, checking_seat
+from cachegov.pressure import SourcePools
 from cachegov.store.base import StoreUnavailable
 from tools.cancellation import Cancellation
 from tools.connectors.base import Uncacheable
@@ -30,7 +30,6 @@ from tools.tracing import Trace
 BEAT_SECONDS = 1.0
 MAX_QUEUE_SECONDS = 5.0
 logger = logging.getLogger(__name__)
-seats = Seats(settings.MAX_WAITING_CALLS)
 _pools = SourcePools()
 _flights: Flights[Computed] = Flights()
 
@@ -72,20 +71,20 @@ def obtain(want: Want) -> Generator[None, None, Entry]:
     record, grant = want.record, want.plan.grant
     record.outcome = "bypass" if want.bypass else "miss"
     record.reason = want.bypass or ("no_cache" if want.no_cache else "source_changed" if want.rejected else "")
-    with seats.take(grant.tool.source_key, grant.caller.tenant):
+    with seats.take(grant.source_key, grant.caller.tenant):
         computed = yield from _fly(want, insist=want.no_cache)
         if computed is None:
             computed = yield from _fly(want, insist=True)
     if computed is None:
         raise Overloaded("The shared computation was turned away.")
+    # A waiter keeps it too, since the leader may have left before there was any.
+    record.provenance = computed.entry.provenance.decode()
     if computed.entry.origin != record.id:
         _note_reuse(record, "coalesced", computed.entry)
-    else:
-        record.provenance = computed.entry.provenance.decode()
-        if not want.bypass and (reason := computed.unstorable or computed.store_fault):
-            record.outcome, record.reason = "bypass", reason
-        elif computed.too_large:
-            record.reason = "too_large_to_store"
+    elif not want.bypass and (reason := computed.unstorable or computed.store_fault):
+        record.outcome, record.reason = "bypass", reason
+    elif computed.too_large:
+        record.reason = "too_large_to_store"
     return computed.entry
 
 
@@ -101,7 +100,7 @@ def _fly(want: Want, *, insist: bool) -> Generator[None, None, Computed | None]:
         work = partial(compute, want.plan, want.canonical_arguments, record.id, want.trace or Trace(record.id))
         if not want.bypass:
             work = partial(backend().leases.compute_once, want.name, work, rejected=want.rejected, insist=insist)
-        pool = _pools.get(grant.tool.source_key, (grant.tool.source or SourceSpec("")).max_concurrency)
+        pool = _pools.get(grant.source_key, (grant.tool.source or SourceSpec("")).max_concurrency)
         return pool.submit(grant.caller.tenant, partial(_contain, work, abandoned, record.id))
 
     # A call that bypasses the cache flies alone, under its own request id.
@@ -160,7 +159,8 @@ def _applies(want: Want, computed: Computed) -> bool:
 
 def _still_holds(want: Want, proof: bytes) -> bool:
     grant = want.plan.grant
-    return grant.tool.connector.still_holds(target_of(grant), proof, want.arrived)
+    with checking_seat(grant):
+        return grant.tool.connector.still_holds(target_of(grant), proof, want.arrived)
 
 
 def _note_reuse(record: Record, outcome: str, entry: Entry) -> None:

@@ -17,7 +17,7 @@ def stamps_for(module: str, tool: str, tenant: str) -> str:
     for topic in ("stamp:all", f"stamp:module:{module}", f"stamp:tool:{tool}"):
         values = state.memo.get(topic)
         if values is None:
-            values = state.load(topic, partial(_load, topic))
+            values = state.load_once(topic, partial(_load, topic))
         covering += f"{values.get('', '')},{values.get(tenant, '')},"
     return covering
 

@@ -69,7 +69,7 @@ def database(name: str, default_file: Path) -> dict[str, Any]:
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864"
         return config | {"OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 15, "init_command": pragmas}}
     if config.get("ENGINE") == "django.db.backends.postgresql" and config["NAME"]:
-        pool = {"min_size": 1, "max_size": 16, "timeout": 2, "reconnect_timeout": 2}
+        pool = {"min_size": 1, "max_size": 24, "timeout": 2, "reconnect_timeout": 2}
         options = {"pool": pool, "connect_timeout": 3, "tcp_user_timeout": 15_000, "keepalives_idle": 10}
         return config | {"CONN_HEALTH_CHECKS": True, "OPTIONS": options | config.get("OPTIONS", {})}
     raise BadSetting(f"{name} must look like postgresql://user:password@host/database or sqlite:////path/to/file.")

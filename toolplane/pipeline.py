@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -16,7 +17,7 @@ from cachegov.plans import plan_for
 from tools import jsonvalue
 from tools.access import Grant, authorize
 from tools.control.state import state
-from tools.errors import AuthorizationDenied, Cancelled, GatewayError
+from tools.errors import AuthorizationDenied, Cancelled, GatewayError, ResultWithheld
 from tools.identity.callers import Caller, Login
 from tools.registry import TOOL_REFERENCE
 from tools.tracing import Trace
@@ -64,11 +65,21 @@ def run(call: ToolCall, record: Record) -> Steps[Entry]:
             plan, fingerprint.name, canonical, record, arrived, call.timeout, call.no_cache, call.trace, plan.bypass
         )
         entry = serving.look_up(want)
-        if entry is None:
-            trail.spool.check()
+        if entry is not None:
+            trail.write(record)
+            return entry
+
+        trail.spool.check()
+        try:
             entry = yield from serving.obtain(want)
-            _authorize_again(call, grant)
-        trail.write(record)
+        except GatewayError as error:
+            # A source's error can quote its data.
+            if not error.is_refusal:
+                _authorize_again(call, grant)
+            raise
+        _authorize_again(call, grant)
+        with _after_sending(grant):
+            trail.write(record)
         return entry
     except GeneratorExit:
         trail.write_failure(record, Cancelled())
@@ -103,12 +114,16 @@ def finish(steps: Steps[T]) -> T:
 
 def _authorize_again(call: ToolCall, grant: Grant) -> None:
     """Rights may have changed during the wait."""
-    try:
+    with _after_sending(grant):
         state.sync()
         caller = call.login.caller()
         if authorize(call.login, caller, grant.tool.reference, call.role).view != grant.view:
             raise AuthorizationDenied("The caller's rights changed while the call ran.", "Call again.")
+
+
+@contextmanager
+def _after_sending(grant: Grant) -> Iterator[None]:
+    try:
+        yield
     except GatewayError as error:
-        if grant.tool.spec.writes:
-            error.suggestion = "The write was carried out, and only its result is withheld. Do not repeat it."
-        raise
+        raise ResultWithheld(error) if grant.tool.spec.writes else error from None

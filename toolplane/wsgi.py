@@ -1,24 +1,58 @@
 """The WSGI application: Django's full handler for the admin, and a lean one for every other route."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
+from http.client import responses
+from io import BytesIO
 from typing import Any
 
+from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 from django.urls import ResolverMatch, resolve
 
+from tools.control.database import Turns
+from tools.errors import GatewayError, Overloaded, ValidationFailed
+
 _ALWAYS = [("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")]
+_admin_turns = Turns()
 
 
 def application(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
     path = environ["PATH_INFO"]
     if path.startswith(("/admin", "/static/")) or path in ("/", "/favicon.ico"):
-        return _admin_handler()(environ, start_response)
+        return _serve_admin(environ, start_response)
+    # Bodies are UTF-8 whatever this says, and Django fails on some of its parameters before any view runs.
+    environ["CONTENT_TYPE"] = ""
     # No middleware runs here, so no session or cookie can ever authorize these routes.
     route = _route(path[:300])
     response = route.func(WSGIRequest(environ), **route.kwargs)
-    start_response(f"{response.status_code} {response.reason_phrase}", [*response.items(), *_ALWAYS])
+    start_response(_status_line(response.status_code), [*response.items(), *_ALWAYS])
     return response.events if response.streaming else [response.content]
+
+
+def _serve_admin(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
+    plain_type = re.match(r"[\w/+.-]*(; *boundary=[\w-]+)?", environ.get("CONTENT_TYPE", ""))
+    environ["CONTENT_TYPE"] = plain_type[0] if plain_type else ""
+    # Before taking a turn, so that a slow client holds up nobody.
+    environ["wsgi.input"] = body = BytesIO(environ["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1))
+    if len(body.getbuffer()) < min(int(environ.get("CONTENT_LENGTH") or 0), settings.DATA_UPLOAD_MAX_MEMORY_SIZE):
+        return _refuse(ValidationFailed("The form did not arrive whole."), start_response)
+    try:
+        with _admin_turns.take():
+            return _admin_handler()(environ, start_response)
+    except Overloaded as error:
+        return _refuse(error, start_response)
+
+
+def _refuse(error: GatewayError, start_response: Callable[..., Any]) -> Iterable[bytes]:
+    start_response(_status_line(error.status), [("Content-Type", "text/plain; charset=utf-8"), *_ALWAYS])
+    return [error.message.encode()]
+
+
+@cache
+def _status_line(status: int) -> str:
+    return f"{status} {responses.get(status, 'Unknown')}"
 
 
 @lru_cache(maxsize=1024)

@@ -26,6 +26,11 @@ class Grant:
     credential_version: str
 
     @property
+    def source_key(self) -> str:
+        """Calls with the same one share a pool, and their share of the waiting threads."""
+        return f"{self.tool.source_key}/{self.caller.environment}"
+
+    @property
     def view(self) -> tuple[object, ...]:
         """What decides which data the caller may see. A result made under one view is not given under another."""
         context = self.context

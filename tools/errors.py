@@ -67,6 +67,16 @@ class Conflict(GatewayError):
     suggestion = "Look at the current state, then try again."
 
 
+class ResultWithheld(Conflict):
+    """Not the 401 or 503 behind it, on which clients send a request again."""
+
+    name = "RESULT_WITHHELD"
+    suggestion = "Do not repeat the write before checking whether it happened."
+
+    def __init__(self, cause: GatewayError) -> None:
+        super().__init__(f"The write was sent, but its outcome cannot be given ({cause.name}).")
+
+
 class TooLarge(GatewayError):
     name, status = "PAYLOAD_TOO_LARGE", 413
     is_refusal = True

@@ -76,7 +76,6 @@ class Tool:
 
     @cached_property
     def source_key(self) -> str:
-        """What its computations share a pool with."""
         endpoint = self.spec.execution.endpoint or ""
         return self.spec.execution.source or (addresses.origin(endpoint) if addresses.is_absolute(endpoint) else "")
 
@@ -102,9 +101,20 @@ class Tool:
 def find_tool(reference: str) -> Tool | None:
     """The tool that `name` or `name@version` means."""
     tool: Tool | None = state.memo.get(("tool", reference))
-    if tool is None and TOOL_REFERENCE.fullmatch(reference):
+    if tool is None and TOOL_REFERENCE.fullmatch(reference) and reference.partition("@")[0] in _tool_names():
         return state.load(("tool", reference), partial(_load, reference))
     return tool
+
+
+def _tool_names() -> frozenset[str]:
+    """So that an invented name costs no query."""
+
+    def load(read: set[str]) -> frozenset[str]:
+        read.add(topics.CATALOG)
+        return frozenset(ToolRow.objects.values_list("name", flat=True))
+
+    names: frozenset[str] | None = state.memo.get("tool names")
+    return state.load_once("tool names", load) if names is None else names
 
 
 def _load(reference: str, read: set[str]) -> Tool | None:

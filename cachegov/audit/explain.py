@@ -100,7 +100,7 @@ def _explain_miss(record: AuditRecord, reason: str) -> Explanation:
         why = "a flush has replaced the stamp"
     elif changed:
         why = f"the key differs in: {_in_words(changed)}"
-    elif not previous.provenance:
+    elif not provenance_of(previous):
         why = "the key is the same, but that call failed or was cancelled, and errors are never stored"
     elif expiry and datetime.fromisoformat(expiry) <= record.at:
         why = f"the key is the same, but its entry expired at {expiry}"

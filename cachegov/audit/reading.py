@@ -70,6 +70,9 @@ def parts_of(record: AuditRecord) -> dict[str, str]:
 
 def provenance_of(record: AuditRecord | None) -> dict[str, Any]:
     """The times and evidence of a request that computed."""
+    if record and not record.provenance and record.outcome == "miss":
+        # Its caller may have left while others still waited.
+        record = AuditRecord.objects.filter(origin_id=record.id, outcome="coalesced").first()
     provenance: dict[str, Any] = json.loads(f"{{{record.provenance if record else ''}}}")
     return provenance
 

@@ -37,7 +37,7 @@ class Record(Struct, array_like=True, gc=False):
     arguments: str = ""
     # `fingerprint.Boundary` as JSON.
     boundary: str = ""
-    # For a request that computed: its times and evidence, as JSON members.
+    # For a request that computed or waited: its times and evidence, as JSON members.
     provenance: str = ""
     micros: int = 0
     saved_micros: int = 0

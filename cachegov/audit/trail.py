@@ -35,7 +35,7 @@ def write(record: Record, status: int = 200) -> None:
     """Call it before answering. If it raises, the answer must not be sent."""
     record.status = status
     record.micros = max(0, int((time.time() - time_of(record.id)) * 1e6))
-    spool.append(_encode(record) + b"\n", checked=bool(record.key) and record.outcome != "hit")
+    spool.append(_encode(record) + b"\n", checked=record.action == "call" and record.outcome not in ("hit", "refused"))
 
 
 def write_failure(record: Record, error: GatewayError) -> None:

@@ -179,6 +179,7 @@ def test_flush_by_tool_module_tenant_and_all(gateway, make, through):
     [
         ("", 400),
         ("tool=a&all=true", 400),
+        ("tool=@1.0.0", 400),
         ("all=true&tennant=a", 400),
         ("all=true&tenant=", 400),
         ("tool=missing", 404),

@@ -51,6 +51,8 @@ def test_one_callers_deadline_does_not_end_anothers_wait(gateway, upstream):
         patient = in_background(user.call, name)
         assert hasty.result().response.status == 504
     assert (patient.result().outcome, len(upstream.calls)) == ("coalesced", 1)
+    hit = user.call(name)
+    assert gateway.audit(hit.id)["evidence"] == hit.provenance["evidence"]
 
 
 def test_a_write_whose_caller_left_is_seen_through_and_flushes(gateway, upstream):

@@ -72,7 +72,7 @@ def test_a_flush_that_the_database_missed_follows_when_it_is_back(server, postgr
         eventually(lambda: upstream.seen("/w"))
         postgres.stop()
     try:
-        assert "Do not repeat" in write.result().response.json["suggestion"]
+        assert (write.result().error, write.result().response.headers["Retry-After"]) == ("RESULT_WITHHELD", None)
     finally:
         postgres.start()
     assert eventually(lambda: (answer := user.call("read")).error is None and answer, 60).outcome == "miss"

@@ -1,5 +1,6 @@
 from functools import partial
 
+from tests.support.gateway import Client
 from tests.support.manifests import CACHED, manifest, tool, unique
 from tests.support.waiting import at_once, eventually, in_background
 
@@ -65,3 +66,22 @@ def test_a_hung_source_starves_neither_hits_nor_other_sources_nor_other_tenants(
         ("OVERLOADED", 503, "1")
     }
     assert sum(call.result().error is None for call in calls) == 6
+
+
+def test_a_hung_staging_source_leaves_production_alone(memory_gateway, upstream):
+    name, user = unique("tool"), memory_gateway.user()
+    environments = {"staging": {"url": upstream.url + "/staging"}}
+    memory_gateway.apply(
+        manifest("Source", name, url=upstream.url, environments=environments, maxConcurrency=1),
+        tool(name, {"source": name, "endpoint": "/x"}),
+    )
+    staging = Client(memory_gateway, memory_gateway.token(user.name, environment="staging")["token"])
+    with upstream.holding("/staging/x"):
+        in_background(staging.call, name)
+        eventually(lambda: upstream.calls)
+        assert user.call(name).error is None
+
+
+def test_a_crowd_of_management_requests_does_not_use_up_the_database_connections(redis_gateway):
+    scrapes = at_once([partial(redis_gateway.admin, "GET", "/metrics")] * 40)
+    assert {scrape.result().status for scrape in scrapes} == {200}

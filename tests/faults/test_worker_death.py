@@ -126,5 +126,7 @@ def test_no_call_is_served_once_the_spool_passes_its_bound(install, upstream):
             served.append(answer)
             assert len(served) < 10_000
         assert (answer.error, "full" in answer.message) == ("AUDIT_UNAVAILABLE", True)
+        assert {user.call(name).error for name in ("write", "read") * 5} == {"AUDIT_UNAVAILABLE"}
+        assert len(list((server.installation.data / "spool").iterdir())) == 2
     served.append(eventually(lambda: (again := user.call("read")).error is None and again))
     assert {each.id for each in served} <= {record["requestId"] for record in server.records("action=call")}

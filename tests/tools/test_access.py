@@ -191,3 +191,21 @@ def test_restricted_tools_ask_the_database_on_every_call(install, upstream):
     with sqlite3.connect(server.installation.data / "toolplane.sqlite3") as database:
         database.execute("DELETE FROM tools_token")
     assert user.call("payroll").response.status == 401
+
+
+@pytest.mark.parametrize(
+    ("method", "error", "status"), [("GET", "AUTHENTICATION_FAILED", 401), ("POST", "RESULT_WITHHELD", 409)]
+)
+@pytest.mark.parametrize("answered", [200, 422])
+def test_a_caller_revoked_during_its_call_learns_nothing_and_repeats_no_write(
+    gateway, upstream, method, error, status, answered
+):
+    name, user = unique("tool"), gateway.user()
+    gateway.apply(tool(name, {"endpoint": upstream.url + "/x", "method": method}))
+    upstream.answer("/x", {"row": "private"}, answered)
+    with upstream.holding("/x"):
+        call = in_background(user.call, name)
+        eventually(lambda: upstream.calls)
+        gateway.admin("DELETE", f"/api/auth/tokens/{user.token_id}")
+    response = call.result().response
+    assert (call.result().error, response.status, b"private" in response.body) == (error, status, False)

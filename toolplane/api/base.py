@@ -1,13 +1,15 @@
 """What every route shares: bearer authentication, limits, errors and the audit record."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import ExitStack
+from time import monotonic
 from typing import Any, ClassVar
 
 from django.conf import settings
 from django.core.exceptions import SuspiciousOperation
 from django.db import Error as DatabaseError
-from django.db import connection
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from rest_framework.views import APIView
 
@@ -15,12 +17,15 @@ from cachegov.audit import trail
 from cachegov.audit.record import Record, new_record
 from toolplane import pipeline
 from tools import addresses, jsonvalue
+from tools.control.changes import LEASE_SECONDS
+from tools.control.database import Turns
 from tools.errors import (
     AuthenticationFailed,
     AuthorizationDenied,
     ControlUnavailable,
     GatewayError,
     MethodNotAllowed,
+    Overloaded,
     TooLarge,
     ValidationFailed,
 )
@@ -28,6 +33,10 @@ from tools.identity.callers import Caller, Login
 from tools.identity.logins import login_for
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
+# A request holds a thread while its body arrives. Each list has one item for each such request of a tenant.
+_readers: defaultdict[str, list[None]] = defaultdict(list)
+_MAX_READERS = settings.REQUEST_THREADS // 2
+_management_turns = Turns()
 
 
 def reply(body: bytes, status: int = 200, content_type: str = "application/json") -> HttpResponse:
@@ -83,6 +92,9 @@ class GatewayView(APIView):
         if scheme.lower() != "bearer" or not token:
             raise AuthenticationFailed("The request has no bearer token.")
         self.login = login_for(token.strip())
+        self.sign_in()
+
+    def sign_in(self) -> None:
         self.caller = pipeline.sign_in(self.login, self.record)
         if self.scope:
             self.caller.check_scope(self.scope)
@@ -92,11 +104,24 @@ class GatewayView(APIView):
         limit = limit or settings.MAX_BODY_BYTES
         environ = self.http_request.META
         declared = int(environ.get("CONTENT_LENGTH") or 0)
-        if declared <= limit:
+        if declared > limit:
+            raise _too_large(limit)
+        readers, began = _readers[self.caller.tenant], monotonic()
+        if len(readers) >= _MAX_READERS:
+            raise Overloaded("Too many of this tenant's requests are still sending their bodies.")
+        readers.append(None)
+        try:
             body: bytes = environ["wsgi.input"].read(declared or limit + 1)
-            if len(body) <= limit:
-                return body
-        raise TooLarge(f"The body is larger than {limit:,} bytes.")
+        finally:
+            readers.pop()
+        if len(body) > limit:
+            raise _too_large(limit)
+        if len(body) < declared:
+            raise ValidationFailed("The body is shorter than its Content-Length.")
+        # A client could otherwise sign in, outlast its own revocation, and only then say what it wants.
+        if monotonic() - began > LEASE_SECONDS:
+            self.sign_in()
+        return body
 
     def read_json(self) -> Any:
         try:
@@ -154,13 +179,16 @@ class ManagementView(GatewayView):
     def admit(self, headers: dict[str, Any]) -> None:
         super().admit(headers)
         trail.spool.check()
+        self._held.enter_context(_management_turns.take())
         self.record.action = f"{self.action}:{headers['REQUEST_METHOD'].lower()[:10]}"
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        try:
+        with ExitStack() as self._held:
             return super().dispatch(request, *args, **kwargs)
-        finally:
-            connection.close()
+
+
+def _too_large(limit: int) -> TooLarge:
+    return TooLarge(f"The body is larger than {limit:,} bytes.")
 
 
 def _translate(error: Exception) -> Exception:

@@ -29,7 +29,11 @@ class ResourceView(ManagementView):
     def post(self, request: HttpRequest, plural: str) -> HttpResponse:
         kind = _kind(plural)
         self.query()
-        documents = read_bytes(self.read_body(MAX_MANIFEST_BYTES), "body")
+        body = self.read_body(MAX_MANIFEST_BYTES)
+        # Half of a YAML manifest is a valid one too, and may lack its `security`.
+        if not request.META.get("CONTENT_LENGTH") and not body.lstrip().startswith((b"{", b"[")):
+            raise ValidationFailed("A YAML body needs a Content-Length, which shows that it arrived whole.")
+        documents = read_bytes(body, "body")
         if len(documents) != 1 or not isinstance(documents[0].value, dict) or documents[0].value.get("kind") != kind:
             raise ValidationFailed(f"kind: the body must be one manifest of kind {kind}.")
         report = apply(documents, self.actor)

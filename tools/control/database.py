@@ -1,6 +1,7 @@
 """Runs control-database work for request threads, of which there are too many to have a connection each."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import TypeVar
 
 from django.db import Error, connection
 
-from tools.errors import ControlUnavailable
+from tools.errors import ControlUnavailable, Overloaded
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -45,6 +46,23 @@ class Lane:
         except TimeoutError:
             future.cancel()
             raise ControlUnavailable from None
+
+
+class Turns:
+    """For requests that use the database from their own thread. A few at a time leave the lanes their connections."""
+
+    def __init__(self) -> None:
+        self._free = threading.Semaphore(6)
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        if not self._free.acquire(timeout=15):
+            raise Overloaded("Too many management requests are under way.")
+        try:
+            yield
+        finally:
+            connection.close()
+            self._free.release()
 
 
 def _run_borrowed(work: Callable[[], T]) -> T:

@@ -85,6 +85,14 @@ class ControlState:
                     return value if value is None else self._remember(key, value, topics)
         raise ControlUnavailable("The configuration keeps changing.")
 
+    def load_once(self, key: Hashable, load: Loader[T]) -> T:
+        """For a value that one query gives. It cannot be torn, so a busy topic never makes it fail."""
+        topics: set[str] = set()
+        updates = self._updates
+        value = reader.run(lambda: known if (known := self.memo.get(key)) is not None else load(topics))
+        with self._lock:
+            return self._remember(key, value, topics) if topics and not self._touched_since(updates, topics) else value
+
     def _remember(self, key: Hashable, value: T, topics: set[str]) -> T:
         known: T | None = self.memo.get(key)
         if known is not None and known == value:
