@@ -226,6 +226,13 @@ def test_the_source_gets_its_own_credential_and_the_trace(gateway, fastmcp):
     assert answer.provenance["evidence"]["traceId"] in answer.result["headers"]["traceparent"]
 
 
+def test_an_identity_beyond_ascii_is_sent_as_utf_8(gateway, fastmcp):
+    source, identity = unique("source"), {"headers": {"X-Site": "{attributes.site}"}}
+    gateway.apply(manifest("Source", source, type="mcp", url=fastmcp.url("handshake"), identity=identity))
+    answer = gateway.user(attributes={"site": "Łódź"}).on(interface="mcp").call(add_tool(gateway, source, "orders"))
+    assert answer.result["headers"]["x-site"].encode("latin-1").decode() == "Łódź"
+
+
 def test_a_file_credential_is_read_before_each_call(gateway, fastmcp):
     security = {"authType": "bearer", "credentialRef": "MCP_FILE", "credentialSource": "file"}
     name = add_tool(gateway, add_source(gateway, fastmcp.url("handshake"), security=security), "orders")

@@ -161,6 +161,14 @@ def test_an_operation_that_cannot_be_imported_is_reported_and_stops_no_other(dra
     assert list(draft.tools) == ["good"] and subject.endswith("/bad") and reason in said
 
 
+def test_a_malformed_scheme_or_optional_parameter_stops_nothing(draft_of):
+    schemes = {"bad": {"type": "apiKey", "in": "header", "name": "Two words"}, "good": {"type": "oauth2"}}
+    paths = {"/a": {"get": {"parameters": [{"name": "", "in": "header"}, {"name": "theme", "in": "cookie"}]}}}
+    draft = draft_of(paths, security=[{"bad": []}, {"good": []}], components={"securitySchemes": schemes})
+    assert (draft.source.security.auth_type, specs(draft)["get_a"]["inputSchema"]["properties"]) == ("bearer", {})
+    assert "the cookie theme" in draft.notes[-1]
+
+
 def test_a_remote_reference_is_not_fetched(draft_of, upstream):
     assert draft_of({"/a": post({"$ref": f"{upstream.url}/thing.json"})}).skipped and not upstream.calls
 

@@ -99,7 +99,8 @@ def load(data: bytes, origin: str) -> list[Any]:
         return list(_YamlBuilder(origin).build(data))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ValidationFailed(f"{origin}:{line}: not valid YAML: {error.problem}.") from None
+        hint = "Look there for a tab, a no-break space, or a value that needs quotes."
+        raise ValidationFailed(f"{origin}:{line}: not valid YAML: {error.problem}.", hint) from None
     except yaml.YAMLError as error:
         reason = getattr(error, "reason", "")
         raise ValidationFailed(f"{origin}: not readable text ({reason}).", "Save it as UTF-8.") from None

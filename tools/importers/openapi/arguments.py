@@ -9,6 +9,7 @@ from tools.importers.drafts import MAX_NAME_LENGTH, Unsupported, plain_name, pre
 from tools.importers.openapi.bundling import Components
 from tools.importers.openapi.dialect import ANNOTATIONS, Schema
 from tools.importers.openapi.document import ApiDocument, Operation, mapping, sequence, text
+from tools.importers.openapi.security import HEADER_NAME
 
 _SET_BY_GATEWAY = ("accept", "content-type", "authorization", "content-length", "host")
 _JSON = re.compile(r"(application|text)/([\w.-]+\+)?json")
@@ -47,7 +48,10 @@ class Arguments:
             parameter = self._document.resolve(item)
             location, name = text(parameter.get("in")).lower(), text(parameter.get("name"))
             if not name or location not in ("path", "query", "header", "cookie"):
-                raise Unsupported("a parameter has no name, or is not in the path, query, headers or cookies")
+                if parameter.get("required") is True or location in ("body", "formdata"):
+                    raise Unsupported("a parameter has no name, or is not in the path, query, headers or cookies")
+                self.left_out.append("a parameter that lacks a name or a location")
+                continue
             declared[location, name.lower() if location == "header" else name] = parameter | {"in": location}
         slots = [
             declared.get(("path", slot), declared.get(("path", slot.strip("+*")), {"schema": {"type": "string"}}))
@@ -60,7 +64,7 @@ class Arguments:
         name, location, required = text(parameter["name"]), parameter["in"], parameter.get("required") is True
         if location == "header" and header_key(name) in (*_SET_BY_GATEWAY, *self._supplied):
             return
-        is_header_name = re.fullmatch(r"[\w.-]+", name, re.ASCII)
+        is_header_name = HEADER_NAME.fullmatch(name)
         if location == "cookie" or (location == "header" and (is_protected_header(name) or not is_header_name)):
             if required and not (location == "cookie" and "cookie" in self._supplied):
                 raise Unsupported(f"it needs the {location} {name}, which an argument may not set")

@@ -50,6 +50,8 @@ class _Importer:
         if not (url or destination.stored_source):
             raise ValidationFailed("The document does not say where its service is.", "Give the base URL with --url.")
         self._draft = Draft(destination, {"type": "http", "url": url, "security": self._schemes.of_source()})
+        if self._schemes.of_source() and not self._draft.source.security.credential_ref:
+            self._draft.notes.append("The document asks for a credential, and the source has none.")
         base = re.sub(r"^[^/]*//[^/]*", "", self._servers[0])
         if not self._draft.source.url.rstrip("/").endswith(base):
             self._draft.notes.append(f"The document's paths are below {base}, and the source's url does not end so.")

@@ -1,10 +1,13 @@
 """Maps security schemes to credentials. The scheme that most operations take goes on the source."""
 
+import re
 from collections import Counter
 from typing import Any
 
 from tools.importers.drafts import Destination, Unsupported
 from tools.importers.openapi.document import ApiDocument, Operation, mapping, sequence, text
+
+HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
 class Schemes:
@@ -55,6 +58,7 @@ class Schemes:
             return {"authType": "bearer"}
         if kind == "http" and word in ("bearer", "basic"):
             return {"authType": word}
-        if kind == "apikey" and place in ("header", "cookie"):
-            return {"authType": "api-key", "authHeader": "Cookie" if place == "cookie" else text(scheme.get("name"))}
+        header = {"header": text(scheme.get("name")), "cookie": "Cookie"}.get(place, "")
+        if kind == "apikey" and HEADER_NAME.fullmatch(header):
+            return {"authType": "api-key", "authHeader": header}
         return None
