@@ -62,6 +62,7 @@ def read(data, origin="m.yaml"):
         CLEAN.replace('"1.10"', "1.10"),
         CLEAN.replace("GET", "get").replace("true", "yes"),
         CLEAN.replace("{enabled: true}", "{<<: &on {enabled: true, ttlSeconds: 5}, ttlSeconds: 0}"),
+        CLEAN.replace("true", "true, ttlSeconds: 0.0").replace("GET", 'GET, timeoutMs: "30000"'),
         CLEAN + '  security: {credentialRef: "", allowedRoles: null}\n  rateLimit:\n',
         json.dumps(load(CLEAN.encode(), "m"), indent="\t").encode("utf-8-sig"),
     ],
@@ -112,6 +113,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9
             ),
             "protocol itself",
         ),
+        (CLEAN.replace("true", "true, ttlSeconds: 0.5"), "ttlSeconds: expected `int`"),
         ("# only a comment\n", "no manifests"),
     ],
 )

@@ -148,6 +148,8 @@ def _tidy(value: Any, expected: types.Type, path: tuple[Step, ...]) -> Any:
         return _YES_NO.get(value.lower(), value)
     if isinstance(expected, types.DateTimeType) and isinstance(value, str) and re.fullmatch(r"[\d-]{10}", value):
         return f"{value}T00:00:00Z"
+    if isinstance(expected, types.IntType) and (whole := re.fullmatch(r"(-?[0-9]{1,18})(\.0+)?", str(value))):
+        return int(whole[1])
     if isinstance(expected, types.FloatType) and isinstance(value, Decimal):
         return float(value)
     return value
