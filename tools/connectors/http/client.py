@@ -41,6 +41,7 @@ def _session() -> aiohttp.ClientSession:
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"User-Agent": "ToolPlane"},
+        skip_auto_headers=["Content-Type"],
         middlewares=[_send_once],
         timeout=aiohttp.ClientTimeout(),
         max_field_size=65_536,
