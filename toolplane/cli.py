@@ -2,6 +2,8 @@
 
 import os
 import sys
+from io import TextIOWrapper
+from typing import cast
 
 from toolplane import __version__
 from toolplane.environment import BadSetting
@@ -11,6 +13,8 @@ _REMOTE_VARIABLES = ("BRIDGE_SERVER", "BRIDGE_CONTEXT", "BRIDGE_MCP_SERVER")
 
 
 def main() -> None:
+    # What `export` and `import` print is read back as UTF-8, whatever the locale.
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     program, *arguments = sys.argv
     if arguments in (["--version"], ["version"]):
         print(f"ToolPlane {__version__}")

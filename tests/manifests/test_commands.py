@@ -84,12 +84,12 @@ def test_an_export_rebuilds_the_installation(install):
     old, new = install(), install()
     old.run("apply", "-f", FIXTURES)
     later = tool(
-        "list_orders", {"endpoint": "/v2"}, version="2.0", routing={"priority": 0.10, "signals": ["no", "1e3"]}
+        "list_orders", {"endpoint": "/v2"}, version="2.0", routing={"priority": 0.10, "signals": ["no", "1e3", "Łódź"]}
     )
     later["metadata"]["isServing"] = True
     approval = manifest("Approval", "a", principal="acme-sales-agent", tool="get_stock", expiresAt="2030-01-01")
     old.apply(later, approval)
-    exported = old.run("export").stdout
+    exported = old.run("export", PYTHONIOENCODING="ascii").stdout
     new.run("apply", "-f", "-", input=exported)
     assert new.run("export").stdout == exported
     again = old.run("apply", "-f", "-", input=new.run("export", "-o", "json").stdout).stdout
