@@ -233,6 +233,18 @@ def test_an_identity_beyond_ascii_is_sent_as_utf_8(gateway, fastmcp):
     assert answer.result["headers"]["x-site"].encode("latin-1").decode() == "Łódź"
 
 
+def test_an_error_that_repeats_the_credential_is_not_passed_on(gateway, scripted, interface):
+    def answer(seen):
+        said = f"Refused: {seen.headers['authorization']}"
+        failed = complete(isError=True, content=[{"type": "text", "text": said}])
+        return 200, {}, failed if seen.json["params"]["arguments"] else {"error": {"code": -32602, "message": said}}
+
+    name = scripted(answer, security={"authType": "bearer", "credentialRef": "UPSTREAM_SECRET"})
+    answers = [gateway.user().on(interface=interface).call(name, arguments) for arguments in ({"a": 1}, {})]
+    assert [each.error for each in answers] == ["TOOL_ERROR", "VALIDATION_FAILED"]
+    assert not any(UPSTREAM_SECRET.encode() in each.response.body for each in answers)
+
+
 def test_a_file_credential_is_read_before_each_call(gateway, fastmcp):
     security = {"authType": "bearer", "credentialRef": "MCP_FILE", "credentialSource": "file"}
     name = add_tool(gateway, add_source(gateway, fastmcp.url("handshake"), security=security), "orders")

@@ -58,6 +58,9 @@ async def _call(call: Call, arguments: dict[str, Any], headers: Mapping[str, str
             result = await _send(
                 session, types.CallToolRequest(params=params), operation, quote=not call.is_filtered, secrets=secrets
             )
+            # Some servers repeat the request in an error, our credential included.
+            if result.get("isError") and any(jsonvalue.encode(s)[1:-1] in jsonvalue.encode(result) for s in secrets):
+                return {"content": [{"type": "text", "text": "The tool reported an error."}], "isError": True}
             if result.get("resultType", "complete") == "complete":
                 return result
             # With a state and no question, the server only asks to be called again.
