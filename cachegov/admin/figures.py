@@ -3,9 +3,10 @@
 import time
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.db.models import QuerySet, Sum
+from django.db.models import QuerySet, Sum, TextField
+from django.db.models.functions import Cast
 
 from cachegov import rollups
 from cachegov.audit import trail
@@ -71,7 +72,7 @@ def traffic(period: Period, tenant: str, module: str) -> Traffic:
 def gains(period: Period, tenant: str, module: str, most: int = 8) -> list[Gain]:
     """The uncached tools whose repeated reads took longest."""
     cells = _by_tool(period, tenant, module, "bypass").filter(saved_micros__gt=0)
-    ranked = cells.values_list("tool").annotate(Sum("calls"), saved=Sum("saved_micros")).order_by("-saved")
+    ranked = cells.values_list("name").annotate(Sum("calls"), saved=Sum("saved_micros")).order_by("-saved")
     # Some of them may have been cached or deleted since.
     best = list(ranked[:500])
     tools = {
@@ -82,7 +83,7 @@ def gains(period: Period, tenant: str, module: str, most: int = 8) -> list[Gain]
 
 def failures_by_source(period: Period, tenant: str, module: str) -> Counter[str]:
     """Failed calls, by the source's address."""
-    failed = dict(_by_tool(period, tenant, module, "error").values_list("tool").annotate(Sum("calls")))
+    failed = dict(_by_tool(period, tenant, module, "error").values_list("name").annotate(Sum("calls")))
     totals: Counter[str] = Counter()
     if failed:
         links = Link.objects.filter(resource__kind=Tool.KIND, resource__serving=True)
@@ -91,8 +92,9 @@ def failures_by_source(period: Period, tenant: str, module: str) -> Counter[str]
     return totals
 
 
-def _by_tool(period: Period, tenant: str, module: str, outcome: str) -> QuerySet[Rollup]:
+def _by_tool(period: Period, tenant: str, module: str, outcome: str) -> QuerySet[Any]:
     """Single tools are rolled up by day, so this covers each day that the period touches."""
     days = range(period.starts()[0] // DAY * DAY, int(time.time()) + 1, DAY)
     cells = Rollup.objects.filter(span=DAY, tenant=tenant, outcome=outcome, start__in=days).exclude(tool="")
-    return cells.filter(module=module) if module else cells
+    # To group by the bare column, SQLite would walk an index in that order, through every day and outcome.
+    return (cells.filter(module=module) if module else cells).annotate(name=Cast("tool", TextField()))

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
+from django.template.defaultfilters import pluralize
 
 from cachegov.models import Verification
 from tools.admin import cells
@@ -17,7 +18,7 @@ def verification_verdict(run: Verification | None) -> str:
     if run is None:
         return cells.described(cells.badge("never run"), "Run toolplane verify.")
     found = (
-        cells.badge(f"{run.violation_count:,} violations", "bad")
+        cells.badge(f"{run.violation_count:,} violation{pluralize(run.violation_count)}", "bad")
         if run.violation_count
         else cells.badge("passed", "good")
     )

@@ -173,3 +173,17 @@ def test_bad_input_gets_an_explanation(boss, path, status):
     page = boss.get(f"/admin/{path}")
     assert page.status == status
     assert "ToolPlane" in page.text
+
+
+def test_a_running_flush_shows_its_progress_and_a_violation_its_requests(gateway, boss):
+    script = """
+from cachegov.models import *
+job = FlushJob.objects.create(module="m", examined=40, total=100, updated_at=datetime(2999, 1, 1, tzinfo=UTC))
+found = [{"requestId": "a" * 32, "originRequestId": "b" * 32, "differs": ["tenant"]}]
+print(job.pk, Verification.objects.create(checked=9, unverifiable=0, violation_count=1, violations=found).pk)
+"""
+    job, run = gateway.installation.run("shell", "-v0", "-c", script).stdout.split()
+    progress = boss.get(f"/admin/cachegov/flushjob/{job}/change/")
+    assert "Job 40%" in progress.text and progress.headers["Refresh"]
+    assert "Latest verify 1 violation " in boss.get("/admin/").text
+    assert f"{'a' * 32} {'b' * 32} tenant" in boss.get(f"/admin/cachegov/verification/{run}/change/").text
