@@ -94,12 +94,12 @@ class RequestPages(Pages):
             title = "The request that computed the result" if record.origin_id else "The last similar request"
             compare = Button("Compare", self.url("compare", a=pk, b=related.id))
             panels.append(Table(self.columns, list(self.table_rows(request, [related])), title=title, more=compare))
-        if origin and origin.provenance:
-            panels.append(self._reuses(request, origin))
         if parts := parts_of(record):
             rows = [(capfirst(PARTS[name]), _part(part, name in explanation.changed)) for name, part in parts.items()]
             note = "A result is reused only if every part is equal."
             panels.append(Facts([*rows, ("Key", cells.code(record.key))], title="Fingerprint", note=note, paired=True))
+        if origin and origin.provenance:
+            panels.append(self._reuses(request, origin))
         buttons = [Button("Compare with\N{HORIZONTAL ELLIPSIS}", self.url("compare", a=pk))] if parts else []
         verdict = outcome_badge(record)
         return self.render(request, pk, *panels, verdict=verdict, lead=explanation.summary, buttons=buttons)

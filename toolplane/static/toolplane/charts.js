@@ -5,7 +5,8 @@ const OUTCOME_COLOURS = {
 
 function drawChart(holder) {
   const { kind, unit, starts, step, series } = JSON.parse(holder.querySelector("script").textContent);
-  if (!Object.values(series).flat().some(Boolean)) {
+  const values = Object.values(series).flat().filter(Boolean);
+  if (!values.length) {
     holder.classList.add("tp-no-data");
     return;
   }
@@ -14,6 +15,14 @@ function drawChart(holder) {
   const amount = (value) => `${value.toLocaleString("en", { maximumFractionDigits: 2 })} ${unit}`.trim();
   const label = (start) => new Date(start * 1000).toISOString().slice(...(step < 86400 ? [11, 16] : [5, 10]));
   const powersOfTen = (value) => (Number.isInteger(Math.log10(value)) ? amount(value) : null);
+  // A hit and a miss are orders of magnitude apart.
+  const decades = {
+    type: "logarithmic",
+    min: 10 ** Math.floor(Math.log10(Math.min(...values))),
+    max: 10 ** (Math.floor(Math.log10(Math.max(...values))) + 1),
+    ticks: { color: colour, callback: powersOfTen, autoSkip: false },
+  };
+  const linear = { ticks: { color: colour, callback: amount, maxTicksLimit: 6, precision: unit ? undefined : 0 } };
   new Chart(holder.querySelector("canvas"), {
     type: kind,
     data: {
@@ -34,16 +43,7 @@ function drawChart(holder) {
       interaction: { mode: "index", intersect: false },
       scales: {
         x: { stacked, grid: { display: false }, ticks: { color: colour, maxRotation: 0, autoSkipPadding: 24 } },
-        y: {
-          stacked,
-          // A hit and a miss are orders of magnitude apart.
-          type: stacked ? "linear" : "logarithmic",
-          border: { display: false },
-          grid: { color: "#7c879926" },
-          ticks: stacked
-            ? { color: colour, callback: amount, maxTicksLimit: 6, precision: unit ? undefined : 0 }
-            : { color: colour, callback: powersOfTen },
-        },
+        y: { stacked, border: { display: false }, grid: { color: "#7c879926" }, ...(stacked ? linear : decades) },
       },
       plugins: {
         legend: { position: "bottom", labels: { color: colour, usePointStyle: true, boxHeight: 7 } },
