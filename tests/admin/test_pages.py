@@ -187,3 +187,14 @@ print(job.pk, Verification.objects.create(checked=9, unverifiable=0, violation_c
     assert "Job 40%" in progress.text and progress.headers["Refresh"]
     assert "Latest verify 1 violation " in boss.get("/admin/").text
     assert f"{'a' * 32} {'b' * 32} tenant" in boss.get(f"/admin/cachegov/verification/{run}/change/").text
+
+
+def test_a_postgres_source_shows_whether_it_is_tracked(gateway, operator, control_postgres):
+    source, url = unique("source"), control_postgres.new_database()
+    gateway.apply(manifest("Source", source, type="postgres", url=url))
+    check = operator.open("source", source).path.replace("change", "check")
+    operator.post(check)
+    assert "Not installed" in operator.get(f"/admin/tools/source/?q={source}").text
+    gateway.installation.run("source", "track", source, "--admin-url", url)
+    operator.post(check)
+    assert "tables are tracked" in operator.get(f"/admin/tools/source/?q={source}").text

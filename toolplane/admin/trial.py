@@ -16,6 +16,7 @@ from tools.admin import cells
 from tools.admin.fields import MappingField, NameField, names_of
 from tools.admin.pages import FORM, actor_of, page
 from tools.admin.panels import Button, Code, Entry, Facts, Panel
+from tools.connectors import connector_for
 from tools.errors import GatewayError
 from tools.identity.callers import Impersonation
 from tools.manifests.kinds import PRODUCTION
@@ -45,7 +46,8 @@ class ToolPagesWithTrial(ToolPages):
     def trial(self, request: HttpRequest, pk: int) -> HttpResponse:
         row = self.row(pk)
         form = TrialForm(request.POST or None)
-        if not row.manifest.spec.writes:
+        spec = row.manifest.spec
+        if not spec.writes:
             del form.fields["writes"]
         answered: list[Panel] = []
         if form.is_valid():
@@ -58,7 +60,7 @@ class ToolPagesWithTrial(ToolPages):
             f"Try {row}",
             *answered,
             Entry(form, "Call", title="Call", note="The call is real, and is audited under both names.", half=True),
-            Code(yamltext.dump(row.manifest.spec.input_schema), title="Input schema", half=True),
+            Code(yamltext.dump(connector_for(spec.execution.type).input_schema(spec)), title="Input schema", half=True),
             buttons=[Button("Back to the tool", self.url("change", pk))],
         )
 
