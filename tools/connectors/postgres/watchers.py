@@ -22,6 +22,7 @@ CHECK_SECONDS = 2.0
 OBSERVE_SECONDS = 30.0
 # Under `freshness: ttl`, a change of schema or grants is noticed within this time.
 SCHEMA_SECONDS = 2.0
+RECENT_PROOFS = 16
 UNVERIFIED = "source_unverified"
 
 
@@ -51,6 +52,8 @@ class Watcher:
         self._next: Check | None = None
         # The last that succeeded.
         self._latest = Check()
+        # Tested by every check, unasked, so that on a busy source a hit needs one check and not two.
+        self._recent: list[Proof] = []
         # While the source hangs, requests ask for a check but do not wait for it.
         self._hangs = False
 
@@ -105,11 +108,13 @@ class Watcher:
             check.vouched = latest.vouched
         doubtful = [
             proof
-            for proof in (check.asked | {schema.proof} if schema else check.asked) - check.vouched
+            for proof in {*check.asked, *self._recent, *([schema.proof] if schema else ())} - check.vouched
             if proof.seal is not None and proof.moment != moment and proof.moment.incarnation == moment.incarnation
         ]
         if doubtful and not moment.is_standby:
             check.vouched = check.vouched | _unchanged(link, doubtful)
+            recent = dict.fromkeys([*check.asked, *self._recent])
+            self._recent = [proof for proof in recent if proof in check.vouched][:RECENT_PROOFS]
         if schema is None or schema.is_due(moment, is_vouched=schema.proof in check.vouched):
             link.deadline = monotonic() + OBSERVE_SECONDS
             schema = observe(link)
