@@ -22,7 +22,7 @@ def install(fixture: Path, admin_url: str) -> dict[str, Any]:
     if problem := url_problem(url):
         raise ValidationFailed(f"--postgres {problem}")
     run_as_admin(admin_url, (fixture / "schema.sql").read_text(), url)
-    if not password:
+    if not (secret := unquote(password or "") or os.environ.get("PGPASSWORD")):
         return {"url": url}
-    os.environ[PASSWORD_VARIABLE] = unquote(password)
+    os.environ[PASSWORD_VARIABLE] = secret
     return {"url": url, "security": {"credentialRef": PASSWORD_VARIABLE}}
