@@ -72,6 +72,11 @@ def test_an_argument_cannot_take_another_parameters_place(make, upstream, argume
     assert (call(arguments).error, upstream.calls) == ("VALIDATION_FAILED", [])
 
 
+def test_an_undeclared_body_field_cannot_shadow_a_checked_one(make, upstream):
+    call = make(spec={"inputSchema": {"properties": {"maxAmount": {"maximum": 10}}}}, method="POST")
+    assert (call({"maxAmount": 1, "maxamount": 999}).error, upstream.calls) == ("VALIDATION_FAILED", [])
+
+
 def test_query_text_stays_text(make, upstream):
     make()({"q": "a&b=c #+ü"})
     assert parse_qsl(upstream.calls[0].target.partition("?")[2]) == [("q", "a&b=c #+ü")]

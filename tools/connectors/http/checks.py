@@ -55,7 +55,8 @@ def check_tool(tool: ToolSpec) -> None:
             raise FieldError(path, f"the endpoint has no {{{upstream}}} slot.")
         if location == "header" and (is_protected_header(upstream) or not re.fullmatch(r"[\w.-]+", upstream, re.ASCII)):
             raise FieldError(path, f"an argument cannot set the header {upstream}.")
-    places = [(location_of(name, execution), upstream) for name, upstream in execution.mapping.items()]
+    declared = tool.input_schema.get("properties", {}).keys() | execution.mapping.keys()
+    places = [(location_of(name, execution), execution.mapping.get(name, name)) for name in declared]
     if len(set(places)) < len(places):
         raise FieldError("spec.execution.mapping", "two arguments have the same upstream name.")
     if execution.body_argument and execution.method in ("GET", "HEAD"):

@@ -57,12 +57,9 @@ def build_request(target: Target, arguments: dict[str, Any]) -> Request:
         execution.endpoint, target.context.target, target.source and target.source.url, execution.approved_origins
     )
     placed: dict[Location, dict[str, Any]] = {"path": {}, "query": {}, "header": {}, "body": {}}
+    _check_undeclared(arguments, target)
     for name, value in arguments.items():
         location = location_of(name, execution)
-        if name not in execution.mapping and any(
-            upstream == name and location_of(own, execution) == location for own, upstream in execution.mapping.items()
-        ):
-            raise _refuse(name, "is the upstream's name for another argument")
         if value is not None or location == "body":
             placed[location][name] = value
 
@@ -80,6 +77,17 @@ def build_request(target: Target, arguments: dict[str, Any]) -> Request:
     if body is not None:
         headers["Content-Type"] = execution.content_type
     return Request(execution.method, url, headers | context_headers(target.context, template), body)
+
+
+def _check_undeclared(arguments: dict[str, Any], target: Target) -> None:
+    """A server could take an unchecked argument for a checked one, the more so if it ignores case."""
+    execution = target.tool.execution
+    declared = target.tool.input_schema.get("properties", {}).keys() | execution.mapping.keys()
+    if undeclared := arguments.keys() - declared:
+        taken = {(location_of(name, execution), execution.mapping.get(name, name).casefold()) for name in declared}
+        for name in undeclared:
+            if (location_of(name, execution), name.casefold()) in taken:
+                raise _refuse(name, "is the upstream's name for another argument")
 
 
 @lru_cache(maxsize=8192)
