@@ -12,7 +12,7 @@ class ObjectClass(NamedTuple):
 CLASSES = {
     "result": ObjectClass(
         "Redis, or the worker's LRU",
-        "`ttlSeconds`; at most `maxAgeSeconds` for PostgreSQL, and a day under a watermark",
+        "`ttlSeconds`; at most `maxAgeSeconds` under `exact`, and a day under `ttl` or a watermark",
         "A flush, a change to any part of the key, or a commit in PostgreSQL",
     ),
     "schema": ObjectClass(

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from tests.support.gateway import Installation, clean_environment
+from tests.support.manifests import tool, unique
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.upstream import Upstream
 
@@ -85,6 +86,16 @@ def gateway(request):
 @pytest.fixture(params=["rest", "mcp"])
 def interface(request):
     return request.param
+
+
+@pytest.fixture
+def make(gateway, upstream):
+    def make_tool(path="/read", method="GET", module="default", **spec):
+        name = unique("tool")
+        gateway.apply(tool(name, {"endpoint": upstream.url + path, "method": method}, module=module, **spec))
+        return name
+
+    return make_tool
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@ from functools import cache
 import pytest
 
 from tests.admin.staff import Staff, create_staff
-from tests.support.manifests import tool, unique
 
 
 @cache
@@ -43,13 +42,3 @@ def callee(gateway, request):
 @pytest.fixture
 def user(gateway, callee):
     return gateway.user().on(callee)
-
-
-@pytest.fixture
-def make(gateway, upstream):
-    def make_tool(path="/read", method="GET", module="default", **spec):
-        name = unique("tool")
-        gateway.apply(tool(name, {"endpoint": upstream.url + path, "method": method}, module=module, **spec))
-        return name
-
-    return make_tool

@@ -6,16 +6,6 @@ from tests.support.manifests import CACHED, SHARED, manifest, tool, unique
 from tests.support.waiting import eventually, in_background
 
 
-@pytest.fixture
-def make(gateway, upstream):
-    def make_tool(path="/read", method="GET", module="default", **spec):
-        name = unique("tool")
-        gateway.apply(tool(name, {"endpoint": upstream.url + path, "method": method}, module=module, **spec))
-        return name
-
-    return make_tool
-
-
 def test_a_miss_is_followed_by_a_hit_with_the_same_evidence(gateway, upstream, make, interface):
     name, user = make(cache=CACHED | {"ttlSeconds": 60}), gateway.user().on(interface=interface)
     miss, hit = user.call(name, {"a": 1}), user.call(name, {"a": 1})

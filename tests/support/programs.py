@@ -13,10 +13,11 @@ PACKAGES = {
     "pgbouncer": {"apt-get": "pgbouncer", "dnf": "pgbouncer", "brew": "pgbouncer"},
     "chromium": {"apt-get": "chromium", "dnf": "chromium", "brew": "chromium"},
     "npm": {"apt-get": "npm", "dnf": "npm", "brew": "node"},
+    "curl": {"apt-get": "curl", "dnf": "curl", "brew": "curl"},
     "wrk": {"apt-get": "wrk", "dnf": "wrk", "brew": "wrk"},
 }
 NEEDED = {
-    "test": ["redis-server", "initdb", "pgbouncer", "chromium", "npm"],
+    "test": ["redis-server", "initdb", "pgbouncer", "chromium", "npm", "curl"],
     "bench": ["redis-server", "initdb", "wrk"],
 }
 

@@ -2,30 +2,18 @@
 
 from typing import Any
 
-from tools.redaction import REDACTED, redact, unredactable
+from tools.redaction import REDACTED, objects_in, redact, redact_members, unredactable
 
 _OWN_MEMBERS = ("columns", "rows", "truncated", "nextCursor", "rowsAffected")
 
 
 def redact_tables(value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
     """Changes `value` in place. A plugin may have moved the table, or made it into something else."""
-    if isinstance(value, str):
-        raise unredactable()
     found: set[str] = set()
-    pending = [value]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, list):
-            pending += node
-        elif isinstance(node, dict):
-            names = _column_names(node)
-            if names is not None:
-                found |= redact_rows(node["rows"], names, fields)
-            for member in node.keys() - (() if names is None else _OWN_MEMBERS):
-                if member in fields:
-                    node[member] = REDACTED
-                    found.add(member)
-                pending.append(node[member])
+    for node in objects_in(value, lambda node: [node[member] for member in _other_members(node)]):
+        if (names := _column_names(node)) is not None:
+            found |= redact_rows(node["rows"], names, fields)
+        found |= redact_members(node, _other_members(node).intersection(fields))
     return value, found
 
 
@@ -39,6 +27,10 @@ def redact_rows(rows: list[Any], names: list[str], fields: tuple[str, ...]) -> s
         for index in hidden:
             row[index] = REDACTED
     return {names[index] for index in hidden} | redact(rows, fields)[1]
+
+
+def _other_members(node: dict[str, Any]) -> set[str]:
+    return node.keys() - (() if _column_names(node) is None else _OWN_MEMBERS)
 
 
 def _column_names(node: dict[str, Any]) -> list[str] | None:
