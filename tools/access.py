@@ -96,5 +96,6 @@ def _grant(caller: Caller, tool: Tool, named_role: str | None) -> Grant:
         settings=tuple((name, render(value, caller, role)) for name, value in sorted(identity.settings.items())),
         redactions=tuple(sorted({rule.field for rule in security.redact if role not in rule.except_roles})),
     )
-    versions = "/".join(filter(None, [source_auth.credential_version, security.credential_version]))
+    holder = settings.CREDENTIAL_HOLDER if context.credential or any(each.credential for each in tool.bindings) else ""
+    versions = "/".join(filter(None, [source_auth.credential_version, security.credential_version, holder]))
     return Grant(caller, tool, role, context, place.region or source.region or "", versions)

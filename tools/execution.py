@@ -36,7 +36,7 @@ def target_of(grant: Grant) -> Target:
 def execute(
     grant: Grant, canonical_arguments: bytes, audience: str, trace: Trace, cancellation: Cancellation
 ) -> Product:
-    tool, context = grant.tool, grant.context
+    tool, context, caller = grant.tool, grant.context, grant.caller
     deadline = monotonic() + tool.spec.execution.timeout_ms / 1000
     plugins = PluginRun(tool.bindings, deadline, cancellation, trace)
     call = Call(
@@ -47,7 +47,9 @@ def execute(
         cancellation=cancellation,
         trace=trace,
         audience=audience,
-        owner=keyed_digest("owner", jsonvalue.encode([grant.caller.tenant, grant.caller.principal])),
+        owner=keyed_digest(
+            "owner", jsonvalue.encode([caller.tenant, caller.principal, caller.rights, caller.policy_version])
+        ),
         is_filtered=bool(context.redactions or tool.bindings),
         process_raw=plugins.process_raw if plugins.raw else None,
     )

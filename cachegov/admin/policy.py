@@ -29,7 +29,8 @@ class CacheForm(ManifestForm):
         choices=[(scope, f"{scope}: {audience}") for scope, audience in AUDIENCES.items()],
         widget=forms.RadioSelect,
         help_text="In every scope, callers share only within one tenant and environment, and only if the source is "
-        "told the same about them and the same fields are redacted.",
+        "told the same about them and the same fields are redacted. An MCP server may also remember each caller, so "
+        "only someone who may edit the whole tool can widen an MCP tool's scope.",
     )
     flushOn = LinesField(
         label="When this tool runs, flush", help_text="One tool on each line; * is a wildcard. Works with caching off."
@@ -56,15 +57,20 @@ class CacheForm(ManifestForm):
         return with_fields(self.row.manifest, "spec.cache", **values)
 
 
-def differ_only_in_cache_settings(one: Any, other: Any) -> bool:
-    """Whether `CacheForm` could turn one tool into the other."""
+def widens_session_scope(tool: kinds.ToolSpec, scope: str) -> bool:
+    """What an MCP server keeps in a session is in no key, so a wider scope can show it to other principals."""
+    return tool.execution.type == "mcp" and scope not in ("principal", scope_of(tool))
+
+
+def is_tuning(one: Any, other: Any) -> bool:
+    """Whether someone who may only tune could turn one tool into the other."""
 
     def rest(tool: kinds.MCPTool) -> str:
         return dump(
             replace(tool, spec=replace(tool.spec, cache=kinds.Cache(is_read_only=tool.spec.cache.is_read_only)))
         )
 
-    return rest(one) == rest(other)
+    return rest(one) == rest(other) and not widens_session_scope(one.spec, scope_of(other.spec))
 
 
 def flushed_by(row: Resource) -> list[tuple[int, str]]:

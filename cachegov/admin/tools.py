@@ -68,7 +68,7 @@ class ToolPages(ResourcePages):
         return super().may(request, verb) or (verb == "tune" and super().may(request, "change"))
 
     def may_roll_back(self, request: HttpRequest, row: Resource, earlier: kinds.Manifest) -> bool:
-        return self.may(request, "tune" if policy.differ_only_in_cache_settings(row.manifest, earlier) else "change")
+        return self.may(request, "tune" if policy.is_tuning(row.manifest, earlier) else "change")
 
     def detail_buttons(self, request: HttpRequest, row: Resource) -> Iterator[Button]:
         yield Button("Requests", cells.url("cachegov_auditrecord_changelist", tool=row.name))
@@ -83,7 +83,8 @@ class ToolPages(ResourcePages):
         row = self.row(pk)
         form = policy.CacheForm(row.kind, row, request.POST or None)
         if form.is_bound:
-            self.check_permission(request, "tune")
+            widens = policy.widens_session_scope(row.manifest.spec, request.POST.get("scope", "principal"))
+            self.check_permission(request, "change" if widens else "tune")
             if form.save(request):
                 return HttpResponseRedirect(self.url("change", pk))
         settings = Entry(

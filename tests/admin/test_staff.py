@@ -4,7 +4,7 @@ import pytest
 
 from tests.admin.staff import PASSWORD, Staff, create_staff
 from tests.support.gateway import Installation
-from tests.support.manifests import CACHED, tool, unique
+from tests.support.manifests import CACHED, manifest, tool, unique
 from tests.support.waiting import at_once
 
 
@@ -129,3 +129,14 @@ def test_init_leaves_a_narrowed_group_alone_and_commands_do_not_load_the_admin(p
     installation.run("init")
     report = "print(G.objects.count(), G.objects.filter(permissions=None).count(), 'tools.admin' in sys.modules)"
     assert installation.run("shell", "-v0", "-c", groups + report).stdout.split() == ["3", "1", "False"]
+
+
+def test_only_an_administrator_can_widen_the_scope_of_an_mcp_tool(gateway, boss, operator, upstream):
+    name = unique("tool")
+    gateway.apply(
+        manifest("Source", name, type="mcp", url=upstream.url),
+        tool(name, {"type": "mcp", "source": name, "tool": "basket"}, cache=CACHED, annotations={"readOnlyHint": True}),
+    )
+    assert operator.submit(operator.open("tool", name), ttlSeconds="5").status == 200
+    assert operator.submit(operator.open("tool", name), scope="shared").status == 403
+    assert boss.submit(boss.open("tool", name), scope="shared").fields["scope"] == "shared"

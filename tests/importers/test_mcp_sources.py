@@ -330,3 +330,25 @@ def test_source_check_and_import_say_what_they_found(gateway, fastmcp):
     options = "import", "mcp", "--source", unique("source"), "--module", "m"
     assert "give --url" in run(*options, check=False).stderr
     assert "cannot be reached" in run(*options, "--url", f"http://127.0.0.1:{free_port()}/mcp", check=False).stderr
+
+
+ROW = '{"name": "Ann", "salary": 77777}'
+
+
+@pytest.mark.parametrize(
+    ("members", "error"),
+    [
+        ({"content": [{"type": "text", "text": ROW}], "structuredContent": {"result": [ROW]}}, None),
+        ({"content": [], "structuredContent": {"result": ROW}}, None),
+        ({"content": [{"type": "text", "text": ROW, "resource": {"text": ROW}}]}, None),
+        (
+            {"content": [{"type": "text", "text": ROW}], "structuredContent": {"rows": [["Ann", 77777]]}},
+            "UPSTREAM_ERROR",
+        ),
+        ({"content": [{"type": "image", "data": "77777777", "mimeType": "a/b", "text": "{}"}]}, "UPSTREAM_ERROR"),
+    ],
+)
+def test_no_copy_of_a_redacted_value_slips_through_in_another_shape(gateway, scripted, members, error):
+    name = scripted(lambda seen: (200, {}, complete(**members)), security={"redact": [{"field": "salary"}]})
+    answer = gateway.user().call(name)
+    assert (answer.error, "77777" in f"{answer.result} {answer.message}") == (error, False)

@@ -209,7 +209,7 @@ def test_a_document_cannot_choose_the_variable_that_is_sent_to_it(draft_of):
         components={"securitySchemes": schemes},
     )
     assert (draft.source.url, draft.source.security.credential_ref) == ("https://api.test/v2", "GIT_CREDENTIAL")
-    assert specs(draft)["get_c"]["security"]["credentialRef"] == "GIT_TOKEN_CREDENTIAL"
+    assert specs(draft)["get_c"]["security"]["credentialRef"] == "GIT_CREDENTIAL__TOKEN"
 
 
 @pytest.mark.parametrize(
@@ -249,3 +249,17 @@ def test_a_malformed_operation_is_imported_or_reported(draft_of, fields, schema,
 def test_the_benchmark_runs_at_a_small_scale(tmp_path):
     [row] = benchmark.run(tmp_path, 0.01)
     assert "10 operations" in row.work
+
+
+def test_schemas_that_would_be_copied_exponentially_are_skipped(draft_of):
+    schemas = {f"s{n}": {"allOf": [ref(f"s{n + 1}"), ref(f"s{n + 1}")]} for n in range(40)} | {
+        "s40": {"required": ["id"]}
+    }
+    body = {"allOf": [ref("s0")], "properties": {"id": {"readOnly": True}}}
+    draft = draft_of({"/a": post(body), **named("fine")}, components={"schemas": schemas})
+    assert (list(draft.tools), "copied too often" in draft.skipped[0][1]) == (["fine"], True)
+
+
+def test_a_write_flushes_its_collection_whatever_that_is_called(draft_of):
+    draft = draft_of({"/2fa": {"get": {"operationId": "read"}}, "/2fa/{id}": {"delete": {"operationId": "write"}}})
+    assert specs(draft)["write"]["cache"] == {"flushOn": ["read"]}

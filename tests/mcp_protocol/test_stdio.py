@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager
 
 from tests.support.gateway import BIN
-from tests.support.manifests import CACHED
+from tests.support.manifests import CACHED, tool, unique
 from tests.support.waiting import eventually
 
 
@@ -68,3 +68,12 @@ def test_it_does_not_start_without_a_token_that_may_call_tools(gateway, user):
     for token in ("", "wrong", gateway.token(user.name, scopes=["metrics"])["token"]):
         done = gateway.installation.run("stdio", check=False, input="", TOOLPLANE_TOKEN=token)
         assert (done.returncode, done.stdout) == (1, "") and "token" in done.stderr.lower()
+
+
+def test_a_result_made_with_a_desktops_credential_is_not_served_to_others(redis_gateway, upstream):
+    name, user = unique("tool"), redis_gateway.user()
+    security = {"authType": "bearer", "credentialRef": "UPSTREAM_SECRET"}
+    redis_gateway.apply(tool(name, {"endpoint": upstream.url}, cache=CACHED, security=security))
+    call = line("tools/call", 1, name=name)
+    redis_gateway.installation.run("stdio", input=call, TOOLPLANE_TOKEN=user.token, UPSTREAM_SECRET="personal")
+    assert (upstream.calls[0].headers["authorization"], user.call(name).outcome) == ("Bearer personal", "miss")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
@@ -55,7 +56,7 @@ def remember_browser(response: HttpResponse, username: str) -> None:
     response.set_signed_cookie(
         COOKIE,
         secrets.token_hex(16),
-        salt=username,
+        salt=_salt(username),
         max_age=COOKIE_AGE,
         path="/admin/login/",
         secure=settings.SESSION_COOKIE_SECURE,
@@ -66,8 +67,8 @@ def remember_browser(response: HttpResponse, username: str) -> None:
 
 def _limits(request: HttpRequest, username: str) -> dict[str, int]:
     """By digest, since people type passwords into the name's field."""
-    if browser := request.get_signed_cookie(COOKIE, None, salt=username, max_age=COOKIE_AGE):
-        limits = {f"browser {browser}": PER_CLIENT_AND_NAME}
+    if browser := request.get_signed_cookie(COOKIE, None, salt=_salt(username), max_age=COOKIE_AGE):
+        limits = {f"browser {browser}": PER_CLIENT_AND_NAME, f"browsers {username}": PER_NAME}
     else:
         address = _address(request)
         limits = {
@@ -76,6 +77,12 @@ def _limits(request: HttpRequest, username: str) -> dict[str, int]:
             f"name {username}": PER_NAME,
         }
     return {keyed_digest("login", bucket.encode()): limit for bucket, limit in limits.items()}
+
+
+def _salt(username: str) -> str:
+    """A new password ends the allowance of every browser that knew the old one."""
+    user = User.objects.filter(username=username.replace("\0", "")).first()
+    return f"{username}:{user.get_session_auth_hash() if user else ''}"
 
 
 def _address(request: HttpRequest) -> str:

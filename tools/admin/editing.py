@@ -72,7 +72,7 @@ class ManifestForm(forms.Form):
                 raise FieldError("kind", f"must be {self.kind} on this page.")
             if self.row and manifest.address != self.row.address:
                 raise FieldError("metadata", "the name and version cannot change. Add a new one instead.")
-            store(request, [document], {manifest.address: self.cleaned_data["stamp"] if self.row else ""})
+            store(request, [document], {manifest.address: (self.cleaned_data["stamp"] or "none") if self.row else ""})
         except FieldError as error:
             self._place(error)
         except Conflict as error:

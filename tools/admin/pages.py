@@ -132,7 +132,7 @@ class Pages(admin.ModelAdmin):  # type: ignore[type-arg]
         response = None
         try:
             response = action.run(request, list(chosen.clean(request.POST.getlist("selected"))))
-        except forms.ValidationError:
+        except (forms.ValidationError, OverflowError):
             messages.error(request, "Tick one or more rows that still exist. Nothing was changed.")
         except GatewayError as error:
             messages.error(request, error.message)

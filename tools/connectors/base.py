@@ -35,7 +35,7 @@ class Call:
     trace: Trace
     # A digest of who shares this result and under what policy. Page cursors are bound to it.
     audience: str
-    # A digest of the tenant and principal. It keeps state at an upstream apart, and must never be sent.
+    # A digest of the principal and its rights. It keeps state at an upstream apart, and must never be sent.
     owner: str
     # The result goes through redaction or plugins. An error's text does not, so it must then quote no data.
     is_filtered: bool = False

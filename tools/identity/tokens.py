@@ -79,8 +79,8 @@ def issue(
     convert({"principal": principal, "environment": environment}, _Holder)
     if not set(scopes) <= set(SCOPES):
         raise ValidationFailed(f"scopes: must be among {', '.join(SCOPES)}.")
-    if expires_at and expires_at <= timezone.now():
-        raise ValidationFailed("expiresAt: must be in the future.")
+    if expires_at and (expires_at.year > 9998 or expires_at <= timezone.now()):
+        raise ValidationFailed("expiresAt: must be in the future, and before the year 9999.")
     secret = PREFIX + secrets.token_urlsafe(32)
     with change():
         spec = load_principal(principal, set())

@@ -38,8 +38,9 @@ class Destination:
     stored_tools: Mapping[str, str | None] = field(default_factory=dict)
 
     def credential_named(self, scheme: str = "") -> str:
-        """Always with our own suffix, so that a document cannot choose which of the gateway's variables it is sent."""
-        ref = re.sub(r"[^A-Z0-9]+", "_", f"{self.source}_{scheme}_credential".upper())
+        """A source's name never gives two underscores, so a document cannot choose another source's variable."""
+        parts = (re.sub(r"[^A-Z0-9]+", "_", part.upper()) for part in (f"{self.source}_credential", scheme))
+        ref = "__".join(filter(None, parts))
         return f"SOURCE_{ref}" if ref[0].isdigit() or is_own_secret(ref) else ref
 
 

@@ -26,6 +26,8 @@ def validate(value: Any) -> kinds.Manifest:
     match manifest:
         case kinds.Tenant() | kinds.Group() | kinds.Principal():
             _check_identity(manifest)
+        case kinds.Approval() if manifest.spec.expires_at and not 1970 <= manifest.spec.expires_at.year <= 9998:
+            raise FieldError("spec.expiresAt", "must be between the years 1970 and 9998. Leave it out for no expiry.")
         case kinds.IdentityProvider():
             _check_url("spec.jwksUrl", manifest.spec.jwks_url)
             if not manifest.spec.jwks_url.startswith("https:") and not addresses.allows_plain_text(

@@ -91,10 +91,13 @@ async def _send(
     session: ClientSession, request: types.ClientRequest, operation: wire.Operation, **telling: Any
 ) -> dict[str, Any]:
     wire.operation.set(operation)
+    operation.ended = False
     try:
         return (await session.send_request(request, _Verbatim)).root
     except Exception as error:
         raise failures.translate(error, operation, **telling) from None
+    finally:
+        operation.ended = True
 
 
 def _exact_float(text: str) -> float:

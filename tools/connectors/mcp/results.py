@@ -4,9 +4,10 @@ from typing import Any
 
 from tools import jsonvalue
 from tools.connectors.http.replies import MAX_DEPTH
-from tools.redaction import redact, unredactable
+from tools.redaction import redact, redact_members, unredactable
 
 _OWN_MEMBERS = ("content", "structuredContent", "isError")
+_BLOCK_MEMBERS = {"text": {"type", "text", "annotations"}, "resource": {"type", "resource", "annotations"}}
 
 
 def is_result(value: Any) -> bool:
@@ -23,36 +24,59 @@ def passed_through(reply: dict[str, Any]) -> dict[str, Any]:
 def redact_result(result: dict[str, Any], fields: tuple[str, ...]) -> tuple[dict[str, Any], set[str]]:
     """Changes `result` in place. Servers repeat their data as text, so every copy of it is redacted."""
     in_text: set[str] = set()
-    rewritten: dict[str, str] = {}
     for block in result["content"]:
-        holder = block.get("resource", block) if isinstance(block, dict) else None
-        if not isinstance(holder, dict) or not isinstance(holder.get("text"), str):
+        holder = _text_holder(block)
+        if _parse(holder["text"]) is None:
             raise unredactable()
-        value, found = redact(_parse(holder["text"]), fields)
-        if found:
-            rewritten[holder["text"]] = jsonvalue.as_text(value)
-            holder["text"] = rewritten[holder["text"]]
-        in_text |= found
-        for part in (block, holder):
-            part.pop("_meta", None)
+        holder["text"] = _redact_copies(holder["text"], fields, in_text)
 
-    structured, in_structure = redact(result.get("structuredContent"), fields)
-    if isinstance(structured, dict):
-        # A tool that returns JSON as a string has it wrapped, as in `{"result": "..."}`.
-        structured |= {name: rewritten.get(item, item) for name, item in structured.items() if isinstance(item, str)}
-    if in_structure - in_text and result["content"]:
-        # The text has another shape, and could hold the same values under no name.
-        result["content"] = [{"type": "text", "text": jsonvalue.as_text(structured)}]
+    in_structure: set[str] = set()
+    if "structuredContent" in result:
+        if isinstance(result["structuredContent"], str) and _parse(result["structuredContent"]) is None:
+            raise unredactable()
+        result["structuredContent"] = _redact_copies(result["structuredContent"], fields, in_structure)
+        # A copy in which a field was not found has another shape, and could hold its values under no name.
+        if in_text - in_structure:
+            raise unredactable()
+        if in_structure - in_text and result["content"]:
+            result["content"] = [{"type": "text", "text": jsonvalue.as_text(result["structuredContent"])}]
     # Members that a plugin added.
     rest, elsewhere = redact({name: item for name, item in result.items() if name not in _OWN_MEMBERS}, fields)
     return result | rest, in_text | in_structure | elsewhere
 
 
-def _parse(text: str) -> Any:
-    try:
-        value = jsonvalue.decode(text.encode(), MAX_DEPTH)
-    except jsonvalue.InvalidJson:
-        raise unredactable() from None
-    if not isinstance(value, dict | list):
+def _text_holder(block: Any) -> dict[str, Any]:
+    """The block, or its embedded resource, with every member gone that could carry data past us."""
+    if not isinstance(block, dict) or block.get("type") not in ("text", "resource"):
         raise unredactable()
-    return value
+    holder = block if block["type"] == "text" else block.get("resource")
+    if not isinstance(holder, dict) or not isinstance(holder.get("text"), str) or "blob" in holder:
+        raise unredactable()
+    for name in block.keys() - _BLOCK_MEMBERS[block["type"]]:
+        del block[name]
+    for name in holder.keys() - {"uri", "mimeType", "text"} if holder is not block else ():
+        del holder[name]
+    return holder
+
+
+def _redact_copies(value: Any, fields: tuple[str, ...], found: set[str], depth: int = 0) -> Any:
+    """Also inside strings that hold JSON, which is how many tools return their data."""
+    if depth > MAX_DEPTH:
+        raise unredactable()
+    if isinstance(value, str) and (parsed := _parse(value)) is not None:
+        inside: set[str] = set()
+        parsed = _redact_copies(parsed, fields, inside, depth + 1)
+        found |= inside
+        return jsonvalue.as_text(parsed) if inside else value
+    if isinstance(value, dict):
+        found |= redact_members(value, fields)
+        return {name: _redact_copies(item, fields, found, depth + 1) for name, item in value.items()}
+    return [_redact_copies(item, fields, found, depth + 1) for item in value] if isinstance(value, list) else value
+
+
+def _parse(text: str) -> Any:
+    """None unless the text is a JSON object or array."""
+    try:
+        return jsonvalue.decode(text.encode(), MAX_DEPTH) if text.lstrip().startswith(("{", "[")) else None
+    except jsonvalue.InvalidJson:
+        return None

@@ -24,6 +24,7 @@ class Operation:
     received: int = 0
     status: int = 0
     retry_after: str | None = None
+    ended: bool = False
 
 
 # The SDK sends each message in the context of the task that wrote it.
@@ -50,10 +51,11 @@ class _Transport(httpx2.AsyncBaseTransport):
         self._session_headers = session_headers
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        if request.method == "GET" and "last-event-id" not in request.headers:
+        current = operation.get(None) or Operation()
+        # The SDK would also go on resuming the stream of a request for which nobody waits.
+        if request.method == "GET" and (current.ended or "last-event-id" not in request.headers):
             # A stream for the server's own messages would hold a connection for each session, and we relay none.
             return httpx2.Response(405)
-        current = operation.get(None) or Operation()
         added = {**self._session_headers(), **current.headers}
         request.headers = httpx2.Headers(request.headers, encoding="utf-8")
         request.headers.update(httpx2.Headers(added, encoding="utf-8"))

@@ -7,10 +7,13 @@ from functools import lru_cache
 from typing import Any
 
 from tools import jsonvalue
+from tools.importers.drafts import Unsupported
 from tools.importers.openapi.document import ApiDocument, mapping, sequence, text
 from tools.schemas import schema_problem
 
 Schema = dict[str, Any]
+# Copies can nest, so a small document could otherwise ask for exponentially many.
+MAX_COPIES = 200
 ANNOTATIONS = ("title", "description", "examples", "deprecated")
 MAX_EXAMPLE_BYTES = 200
 _ONE = (
@@ -44,8 +47,13 @@ class Dialect:
 
     def __init__(self, document: ApiDocument) -> None:
         self._document = document
+        self._copies = 0
 
-    def convert(self, node: Any, read_only: frozenset[str] = frozenset()) -> Schema | bool:
+    def convert(self, node: Any) -> Schema | bool:
+        self._copies = 0
+        return self._convert(node)
+
+    def _convert(self, node: Any, read_only: frozenset[str] = frozenset()) -> Schema | bool:
         """`read_only` names the properties that other schemas of the same value keep out of requests."""
         if not isinstance(node, dict):
             return node is not False
@@ -58,7 +66,12 @@ class Dialect:
             only_here = read_only and read_only - self._read_only(target)
             if only_here and any(only_here.intersection(_member_names(part)) for part in self._parts(target)):
                 # The shared form would demand a property that is read-only here.
-                schema["allOf"] = [self.convert(target, read_only), *schema.get("allOf", ())]
+                self._copies += 1
+                if self._copies > MAX_COPIES:
+                    raise Unsupported(
+                        "one of its schemas would have to be copied too often to hide its read-only parts"
+                    )
+                schema["allOf"] = [self._convert(target, read_only), *schema.get("allOf", ())]
             else:
                 schema["$ref"] = node["$ref"]
         return _or_null(schema) if node.get("nullable") is True else schema
@@ -67,13 +80,13 @@ class Dialect:
         found: Schema = {}
         for keyword, value in node.items():
             if keyword in _ONE and isinstance(value, dict | bool):
-                found[keyword] = self.convert(value)
+                found[keyword] = self._convert(value)
             elif keyword in _LISTED and sequence(value):
                 inherited = frozenset() if keyword == "prefixItems" else read_only
-                found[keyword] = [self.convert(item, inherited) for item in value]
+                found[keyword] = [self._convert(item, inherited) for item in value]
             elif keyword in _NAMED and isinstance(value, dict):
                 hidden = read_only if keyword == "properties" else ()
-                found[keyword] = {name: self.convert(item) for name, item in value.items() if name not in hidden}
+                found[keyword] = {name: self._convert(item) for name, item in value.items() if name not in hidden}
         # The discriminator picks the branch, so a value may well fit several.
         if "discriminator" in node and "oneOf" in found and "anyOf" not in found:
             found["anyOf"] = found.pop("oneOf")
@@ -133,7 +146,7 @@ def _assertions(node: Schema, read_only: frozenset[str]) -> Schema:
     if "const" in node:
         found["const"] = node["const"]
     for keyword in _NUMBERS:
-        if re.fullmatch(r"[-+]?(\d{1,400}\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", number := text(node.get(keyword))):
+        if re.fullmatch(r"[-+]?(\d{1,400}(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", number := text(node.get(keyword))):
             found[keyword] = int(number) if number.lstrip("+-").isdigit() else Decimal(number)
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if node.get(exclusive) is True and bound in found:

@@ -27,7 +27,8 @@ class Reads:
             if collection in self._within and not _NOT_A_RESOURCE.fullmatch(collection[-1]):
                 above = [name for shorter in range(1, length) for name in self._at.get(steps[:shorter], ())]
                 return sorted(above + self._within[collection])
-        return sorted(self._at.get(steps, ()))
+        on_the_way = {steps, *(steps[:length] for length in range(1, len(steps)))}
+        return sorted(name for each in on_the_way for name in self._at.get(each, ()))
 
 
 def _steps(path: str) -> _Path:
