@@ -25,7 +25,7 @@ def test_tracking_is_installed_reported_extended_and_removed(db):
     db.run(script)
     db.run("CREATE TABLE later (n int)")
     assert "Untracked: public.later." in db.findings()
-    run("source", "track", db.source, "--admin-url", db.admin_url)
+    assert "pg_read_all_data" in run("source", "track", db.source, "--admin-url", db.admin_url).stdout
     assert "All 3 tables are tracked" in db.findings()
     warm(db.alice, name)
     run("source", "untrack", db.source, "--admin-url", db.admin_url)

@@ -7,7 +7,9 @@ import psycopg
 import pytest
 
 from tests.postgres.sources import DEVICES, LIST, rows, warm
+from tests.support.servers import PostgresServer
 from tests.support.waiting import eventually, in_background
+from tools.connectors.postgres.tracking import track_script
 
 PARTITIONS = """
 CREATE TABLE events (n int) PARTITION BY RANGE (n);
@@ -68,6 +70,19 @@ CHANGES = {
         LIST,
         "REVOKE ROLE__g FROM ROLE_",
         DENIED,
+    ),
+    "reassigned function": (
+        f"""{COUNTED} CREATE ROLE ROLE__old; CREATE ROLE ROLE__new; GRANT SELECT ON unrelated TO ROLE__old;
+        ALTER FUNCTION counted SECURITY DEFINER; ALTER FUNCTION counted OWNER TO ROLE__old""",
+        "SELECT counted()",
+        "REASSIGN OWNED BY ROLE__old TO ROLE__new",
+        DENIED,
+    ),
+    "login's setting": (
+        "ALTER ROLE LOGIN_ SET app.rate = '1'",
+        "SELECT current_setting('app.rate')",
+        "ALTER ROLE LOGIN_ SET app.rate = '2'",
+        [["2"]],
     ),
     "bypassrls": ("", LIST, "ALTER ROLE ROLE_ BYPASSRLS", DENIED),
 }
@@ -198,6 +213,68 @@ def test_a_transaction_that_outlasts_the_log_leaves_entries_warm_until_it_commit
     db.run("DELETE FROM toolplane_tracking.changes WHERE table_id = 'unrelated'::regclass")
     db.run("SELECT toolplane_tracking.prune(0)")
     assert rows(db.alice.call(name)) == []
+
+
+def test_a_write_that_was_prepared_before_a_crash_is_noticed_when_it_commits(make_database):
+    with PostgresServer("autovacuum=off", "max_prepared_transactions=2") as server:
+        db = make_database(server=server)
+        db.track()
+        name = db.tool(LIST)
+        db.run("BEGIN; DELETE FROM devices WHERE id = 1; PREPARE TRANSACTION 'first'")
+        db.run("BEGIN; DELETE FROM devices WHERE id = 2; PREPARE TRANSACTION 'second'")
+        db.admin.close()
+        server.stop()
+        server.start()
+        db.admin = db.connect()
+        assert db.run("TABLE toolplane_tracking.changes") == []
+        assert warm(db.alice, name) == BOTH
+        db.run("COMMIT PREPARED 'first'")
+        assert rows(db.alice.call(name)) == [["a-two"]]
+        db.run("SELECT toolplane_tracking.prune(60)")
+        warm(db.alice, name)
+        db.run(ADD)
+        assert db.alice.call(name).outcome == "hit"
+        db.run("COMMIT PREPARED 'second'")
+        assert rows(db.alice.call(name)) == []
+
+
+def test_a_partition_that_is_left_half_detached_is_gone_on_the_next_call(db):
+    db.run(f"{PARTITIONS} INSERT INTO events VALUES (1), (11)")
+    db.track()
+    name = db.tool("SELECT * FROM events ORDER BY 1")
+    warm(db.alice, name)
+    with db.connect() as reader, reader.transaction():
+        reader.execute("TABLE events")
+        detaching = in_background(db.run, "ALTER TABLE events DETACH PARTITION low CONCURRENTLY")
+        eventually(lambda: reader.execute("SELECT FROM pg_inherits WHERE inhdetachpending").rowcount)
+        db.admin.cancel_safe()
+        with pytest.raises(psycopg.errors.QueryCanceled):
+            detaching.result()
+    assert rows(db.alice.call(name)) == [[11]]
+
+
+def test_a_schema_tool_stays_warm_under_writes_and_notices_a_reassigned_table(db):
+    db.run("CREATE ROLE ROLE__new; CREATE TABLE mine (n int); ALTER TABLE mine OWNER TO ROLE_")
+    db.track()
+    name, search = db.tool(mode="schema"), {"search": "mine"}
+    assert len(warm(db.alice, name, search)) == 1
+    db.run(ADD)
+    assert db.alice.call(name, search).outcome == "hit"
+    db.run("REASSIGN OWNED BY ROLE_ TO ROLE__new")
+    assert rows(db.alice.call(name, search)) == []
+
+
+def test_the_log_is_closed_despite_default_privileges_and_stays_open_to_earlier_logins(db):
+    db.run("CREATE ROLE ROLE__app; CREATE ROLE ROLE__second")
+    for kind in ("TABLES", "SCHEMAS", "FUNCTIONS"):
+        db.run(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON {kind} TO ROLE__app, PUBLIC")
+    db.track()
+    db.run(track_script(db.server.url(db.name, f"{db.role}_second")))
+    rights = """SELECT has_schema_privilege('{0}', 'toolplane_tracking', 'USAGE'),
+        has_function_privilege('{0}', 'toolplane_tracking.prune(int)', 'EXECUTE'),
+        has_table_privilege('{0}', 'toolplane_tracking.changes', 'SELECT, DELETE, TRIGGER')"""
+    assert db.run(rights.format("ROLE__app")) == [(False, False, False)]
+    assert db.run(rights.format("LOGIN_")) == db.run(rights.format("ROLE__second")) == [(True, True, False)]
 
 
 def test_writers_need_no_grants_and_do_not_wait_for_each_other(db):

@@ -15,6 +15,7 @@ CREATE FUNCTION initcap(int) RETURNS text LANGUAGE sql RETURN become(1);
 CREATE FUNCTION json_scalar(int) RETURNS text LANGUAGE sql RETURN become(1);
 CREATE FUNCTION test(int, text) RETURNS bool LANGUAGE sql RETURN become(1) = 'b';
 CREATE OPERATOR ^ (LEFTARG = int, RIGHTARG = text, FUNCTION = test);
+CREATE FUNCTION vary(VARIADIC devices[]) RETURNS text LANGUAGE sql RETURN become(1);
 CREATE DOMAIN reverse AS int CHECK (become(VALUE) = 'b');
 CREATE DOMAIN sly AS int CHECK (become(VALUE) = 'b');
 """
@@ -40,6 +41,13 @@ ALLOWED = {
     "SELECT CASE id WHEN 1 THEN coalesce(NULL, greatest(1, 2)) END, (d).name FROM devices d LIMIT 1": [[2, "a-one"]],
     "SELECT 'calm'::mood, pg_catalog.initcap('a'), (ARRAY[1, 2])[2], replace('a', 'a', 'b')": [["calm", "A", 2, "b"]],
     "VALUES (1) EXCEPT SELECT id FROM staff": [[1]],
+    "WITH staff AS (SELECT s.id FROM staff s) SELECT * FROM staff": [],
+    "SELECT d.*, (SELECT count(*) FROM staff) FROM devices d WHERE id = 1": [[1, "a", "a-one", 0]],
+    """SELECT e.timestamp, e.width FROM jsonb_to_recordset('[{"width": 1}]') e(timestamp text, width int)""": [
+        [None, 1]
+    ],
+    'SELECT e."time" FROM generate_series(1, 1) e("time")': [[1]],
+    "SELECT factorial(3), array_fill(0, ARRAY[2]), setweight('a:1'::tsvector, 'A')": [["6", [0, 0], "'a':1A"]],
 }
 REFUSED = {
     "SELECT 1; COMMIT; BEGIN READ WRITE; DELETE FROM devices": "exactly one statement",
@@ -74,6 +82,22 @@ REFUSED = {
     "SELECT unnest.current_setting FROM unnest(ARRAY['role'])": "After a dot",
     "SELECT ('secrets'::text).regclass": "After a dot",
     "SELECT (16384).regrole": "After a dot",
+    "SELECT coalesce((0).pg_partition_root, g)::text FROM generate_series(16384, 17500) g": "After a dot",
+    "SELECT ('postgres').regrolesend": "After a dot",
+    "SELECT d.vary FROM devices d": "After a dot",
+    **{
+        f"SELECT (CASE WHEN false THEN (SELECT {row}) END).*": "only some columns of"
+        for row in (
+            "s FROM staff s",
+            "staff FROM public.staff",
+            "coalesce(public.staff.*) FROM staff",
+            "t FROM (TABLE staff) t",
+            "t FROM (SELECT * FROM unrelated, devices JOIN staff USING (id)) t",
+            "j FROM (staff CROSS JOIN unrelated) j",
+            "(s.array_agg)[1] FROM staff s",
+            "t FROM (SELECT b FROM staff s(a, b)) t",
+        )
+    },
     "SELECT (1).sly": "After a dot",
     "SELECT 1::sly": "type sly",
     "SELECT 'secrets'::regclass": "type regclass",
@@ -131,6 +155,8 @@ def test_what_is_hidden_answers_as_what_is_missing(ask, sql, hidden, missing):
     assert first.message.replace(hidden, missing) == second.message
 
 
-@pytest.mark.parametrize("value", ["now()", "current_date", "random()", "date 'today'", "age(date '2000-01-01')"])
+@pytest.mark.parametrize(
+    "value", ["now()", "current_date", "random()", "date 'today'", "timestamptz 'UTC today'", "age(date '2000-01-01')"]
+)
 def test_sql_that_reads_the_clock_or_chance_bypasses_the_cache(ask, value):
     assert [ask(f"SELECT {value}").provenance["reason"] for _ in range(2)] == ["volatile_sql"] * 2

@@ -133,6 +133,23 @@ def test_memory_stays_bounded_on_ten_million_rows_and_on_one_huge_value(make_dat
     db.run("DROP TABLE big")
 
 
+@pytest.mark.parametrize(
+    "sql",
+    ["SELECT {}::int", "INSERT INTO unrelated VALUES (1) RETURNING {}", "INSERT INTO unrelated SELECT tell({})"],
+    ids=["error", "returned row", "notice"],
+)
+def test_a_huge_message_from_the_database_ends_the_call_and_commits_nothing(db, sql):
+    db.run("CREATE FUNCTION tell(t text) RETURNS int LANGUAGE plpgsql AS $$ BEGIN RAISE INFO '%', t; RETURN 1; END $$")
+    name = db.tool(sql.format("repeat(repeat('x', 1000), 50000)"), mode="write" if "INSERT" in sql else "read")
+    assert "more than 16,777,216 bytes" in db.alice.call(name).message
+    assert rows(db.alice.call(db.tool("TABLE unrelated"))) == []
+
+
+def test_a_large_byte_cap_admits_a_large_row(db):
+    name = db.tool("SELECT repeat('x', 17000000)", execution={"maxBytes": 18_000_000}, cache={})
+    assert len(rows(db.alice.call(name))[0][0]) == 17_000_000
+
+
 def test_paging_fails_rather_than_skip_or_repeat_a_row(make_database):
     db = make_database(NUMBERS)
     name = db.tool("SELECT n FROM numbers ORDER BY n", execution={"maxRows": 4})
@@ -142,6 +159,12 @@ def test_paging_fails_rather_than_skip_or_repeat_a_row(make_database):
     for change in ("INSERT INTO numbers VALUES (0)", "DELETE FROM numbers WHERE n < 2", "TRUNCATE numbers"):
         db.run(change)
         assert db.alice.call(name, second).error == "CONFLICT"
+
+
+def test_paging_over_the_clock_advises_a_fixed_timestamp(db):
+    name, sql = db.tool(mode="query", execution={"maxRows": 1}), {"sql": "SELECT id, now() FROM devices ORDER BY id"}
+    answer = db.alice.call(name, sql | {"cursor": db.alice.call(name, sql).result["nextCursor"]})
+    assert answer.error == "CONFLICT" and b"fixed timestamp" in answer.response.body
 
 
 def test_a_cursor_works_on_another_replica_and_for_no_other_scope_or_policy(

@@ -35,18 +35,18 @@ class Command(GatewayCommand):
     def _track(self, **options: Any) -> None:
         """Logs which tables each transaction writes, so that unrelated writes leave entries warm."""
         url = tracking.url_of(get_source(options["name"]), options["environment"])
-        self._carry_out(tracking.track_script(url), url, "installed", options)
+        self._carry_out(tracking.track_script(url), url, {"tracking": "installed", "note": tracking.DUMP_NOTE}, options)
 
     def _untrack(self, **options: Any) -> None:
         """Removes all that `track` installed."""
         url = tracking.url_of(get_source(options["name"]), options["environment"])
-        self._carry_out(tracking.untrack_script(), url, "removed", options)
+        self._carry_out(tracking.untrack_script(), url, {"tracking": "removed"}, options)
 
-    def _carry_out(self, script: str, source_url: str, outcome: str, options: dict[str, Any]) -> None:
+    def _carry_out(self, script: str, source_url: str, outcome: dict[str, str], options: dict[str, Any]) -> None:
         if options["print"]:
             self.stdout.write(script)
             return
         if not options["admin_url"]:
             raise ValidationFailed("Give --admin-url to run the SQL, or --print to see it.")
         tracking.run_as_admin(options["admin_url"], script, source_url)
-        self.show({"source": options["name"], "environment": options["environment"], "tracking": outcome})
+        self.show({"source": options["name"], "environment": options["environment"], **outcome})

@@ -35,8 +35,8 @@ FUNCTIONS = VOLATILE_FUNCTIONS | _words("""
     cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank row_number
 
     abs acos acosd acosh asin asind asinh atan atan2 atan2d atand atanh cbrt ceil ceiling cos cosd cosh cot cotd degrees
-    div exp floor gcd lcm ln log log10 min_scale mod pi pow power radians round scale sign sin sind sinh sqrt tan tand
-    tanh trim_scale trunc width_bucket num_nonnulls num_nulls
+    div exp factorial floor gcd lcm ln log log10 min_scale mod pi pow power radians round scale sign sin sind sinh sqrt
+    tan tand tanh trim_scale trunc width_bucket num_nonnulls num_nulls
 
     ascii bit_count bit_length btrim char_length character_length chr concat concat_ws convert_from convert_to decode
     encode format get_bit get_byte initcap is_normalized left length like_escape lower lpad ltrim md5 normalize
@@ -51,7 +51,7 @@ FUNCTIONS = VOLATILE_FUNCTIONS | _words("""
 
     array_append array_cat array_dims array_length array_lower array_ndims array_position array_positions array_prepend
     array_remove array_replace array_to_string array_upper cardinality generate_series generate_subscripts trim_array
-    unnest
+    array_fill unnest
 
     array_to_json row_to_json to_json to_jsonb json_agg json_array_elements json_array_elements_text json_array_length
     json_build_array json_build_object json_each json_each_text json_extract_path json_extract_path_text json_object
@@ -64,7 +64,8 @@ FUNCTIONS = VOLATILE_FUNCTIONS | _words("""
     daterange int4range int8range numrange tsrange tstzrange isempty lower_inc lower_inf upper_inc upper_inf range_merge
     enum_first enum_last enum_range
     abbrev broadcast family host masklen netmask network
-    phraseto_tsquery plainto_tsquery to_tsquery to_tsvector ts_headline ts_rank ts_rank_cd websearch_to_tsquery
+    phraseto_tsquery plainto_tsquery setweight to_tsquery to_tsvector ts_headline ts_rank ts_rank_cd
+    websearch_to_tsquery
 """)
 
 TYPES = _words("""

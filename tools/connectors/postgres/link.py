@@ -13,11 +13,14 @@ from psycopg.pq.abc import PGresult
 
 from tools import jsonvalue
 from tools.cancellation import Cancellation
+from tools.connectors.postgres.sockets import bytes_read
 from tools.connectors.postgres.statements import Statement
-from tools.errors import Misconfigured, UpstreamTimeout
+from tools.errors import Misconfigured, UpstreamError, UpstreamTimeout
 
 OLDEST_VERSION = 15
 MAX_CONNECT_SECONDS = 10
+# libpq holds a whole row, error or notice in memory, whatever its size.
+MAX_MESSAGE_BYTES = 16 * 2**20
 # How soon a wait notices its cancellation.
 _SLICE_SECONDS = 0.05
 # Advisory locks outlive a transaction.
@@ -33,11 +36,14 @@ class Link:
 
     def __init__(self, options: Mapping[str, Any], deadline: float) -> None:
         self.deadline, self.cancellation = deadline, Cancellation()
+        self._max_bytes, self._bytes_read = MAX_MESSAGE_BYTES, 0
         seconds = max(2, min(MAX_CONNECT_SECONDS, ceil(deadline - monotonic())))
         self._connection = psycopg.connect(autocommit=True, connect_timeout=seconds, **options)
         self._pg = self._connection.pgconn
         self._prepared: dict[str, bytes] = {}
         self.affected: int | None = None
+        # The pool's digest of the database's and the login's settings, as this session took them.
+        self.defaults: str | None = None
         try:
             if self._pg.server_version < OLDEST_VERSION * 10_000:
                 raise Misconfigured(f"The source needs PostgreSQL {OLDEST_VERSION} or later.")
@@ -53,6 +59,10 @@ class Link:
     def is_idle(self) -> bool:
         """An idle connection has nothing to read, unless the server has hung up."""
         return self._pg.transaction_status == TransactionStatus.IDLE and not self._poll(select.POLLIN, 0)
+
+    def allow_rows_of(self, size: int) -> None:
+        """libpq reads ahead as far as its buffer goes, and the buffer's size is a power of two."""
+        self._max_bytes = max(MAX_MESSAGE_BYTES, 1 << size.bit_length())
 
     def run(self, *statements: Statement | str) -> list[PGresult]:
         """All in one round trip, with one result each."""
@@ -112,6 +122,7 @@ class Link:
         self.affected = _check(result).command_tuples
 
     def roll_back(self) -> None:
+        self._max_bytes = MAX_MESSAGE_BYTES
         if self._pg.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
             self.deadline, self.cancellation = monotonic() + 1, Cancellation()
             with suppress(psycopg.Error, UpstreamTimeout):
@@ -129,13 +140,20 @@ class Link:
             yield result
 
     def _next_result(self) -> PGresult | None:
-        pg = self._pg
+        pg, start = self._pg, self._bytes_read
         while (sending := pg.flush()) or pg.is_busy():
             self.cancellation.check()
             if (left := self.deadline - monotonic()) <= 0:
                 raise UpstreamTimeout
             if self._poll(select.POLLIN | select.POLLOUT * sending, min(left, _SLICE_SECONDS)):
                 pg.consume_input()
+                self._bytes_read = bytes_read(pg.socket)
+                if self._bytes_read - start > self._max_bytes:
+                    self.close()
+                    raise UpstreamError(
+                        f"The database sent a row or a message of more than {self._max_bytes:,} bytes.",
+                        "Use shorter values.",
+                    )
         return pg.get_result()
 
     def _poll(self, events: int, seconds: float) -> bool:

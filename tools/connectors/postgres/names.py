@@ -30,4 +30,11 @@ def check_names(link: Link, query: Query, search_path: list[str]) -> bool:
     if verdict["refused"]:
         kind, *name = verdict["refused"]
         raise SqlRefused(_REFUSALS[kind.removeprefix("scalar ")].format(written(name)))
-    return bool(verdict["hidesColumns"])
+    # PostgreSQL checks no privilege in a branch that it folds away, yet describes the columns that came from it.
+    for schema, table in verdict["partlyHidden"]:
+        if query.takes_whole((schema, table)):
+            raise SqlRefused(
+                f"You may read only some columns of {written((schema, table))}. Name each one that you need: "
+                "do not use *, a list of column aliases, or the table's name or alias as a value."
+            )
+    return bool(verdict["partlyHidden"])

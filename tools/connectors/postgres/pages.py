@@ -18,9 +18,10 @@ DEFAULT_MAX_BYTES = 2**20
 
 
 class Page:
-    def __init__(self, call: Call, columns: Columns, start: cursors.Position | None = None) -> None:
+    def __init__(self, call: Call, columns: Columns, start: cursors.Position | None, *, is_volatile: bool) -> None:
         execution = call.target.tool.execution
         self._call, self._columns, self._start = call, columns, start
+        self._is_volatile = is_volatile
         self.max_bytes = execution.max_bytes or DEFAULT_MAX_BYTES
         self.rows: list[list[Any]] = []
         self.truncated = False
@@ -47,11 +48,11 @@ class Page:
         self._count += 1
         self._digest.update(msgspec.msgpack.encode(row))
         if self._start and self._count == self._skipped and self._digest.digest() != self._start.digest:
-            raise _moved()
+            raise _moved(self._is_volatile)
 
     def of_read(self) -> dict[str, Any]:
         if self._count < self._skipped:
-            raise _moved()
+            raise _moved(self._is_volatile)
         if self.truncated and not self.rows:
             raise self.oversized_row()
         return self._value(cursors.seal(self._call, self._count, self._digest.digest()) if self.truncated else None)
@@ -96,8 +97,13 @@ class Page:
         )
 
 
-def _moved() -> Conflict:
+def _moved(is_volatile: bool) -> Conflict:
+    need = (
+        "a fixed timestamp or value in place of the clock or chance"
+        if is_volatile
+        else "an ORDER BY that gives each row one place"
+    )
     return Conflict(
         "The rows of the earlier pages have changed, or came in another order, so continuing could skip or repeat one.",
-        f"{cursors.RESTART} The SQL needs an ORDER BY that gives each row one place.",
+        f"{cursors.RESTART} The SQL needs {need}.",
     )

@@ -12,6 +12,7 @@ import psycopg
 
 from tools.cancellation import Cancellation
 from tools.connectors.postgres.link import Link
+from tools.connectors.postgres.statements import own
 from tools.connectors.postgres.urls import connection_options
 from tools.context import ExecutionContext
 from tools.errors import UpstreamUnreachable
@@ -41,6 +42,7 @@ class _Spare(NamedTuple):
 _lock = threading.Lock()
 # Oldest first.
 _spares: defaultdict[object, list[_Spare]] = defaultdict(list)
+_last_defaults: dict[object, str] = {}
 
 
 @contextmanager
@@ -51,10 +53,16 @@ def borrow(
     password = context.credential.read() if context.credential else ""
     key, digest = (context.target, context.credential, purpose), keyed_digest("passwords", password.encode())
     cancellation = cancellation or Cancellation()
-    while (link := _take(key, digest) or _connect(context.target, password, deadline)) is None:
-        cancellation.check()
-        time.sleep(_FULL_PAUSE_SECONDS)
-    link.deadline, link.cancellation = deadline, cancellation
+    while True:
+        # A new session has these only if they are the same after it has started.
+        defaults = _last_defaults.get(key)
+        if (link := _take(key, digest) or _connect(context.target, password, deadline)) is None:
+            cancellation.check()
+            time.sleep(_FULL_PAUSE_SECONDS)
+            continue
+        link.deadline, link.cancellation, link.defaults = deadline, cancellation, link.defaults or defaults
+        if purpose == "checks" or _keep_if_current(link, key):
+            break
     try:
         yield link
     finally:
@@ -65,6 +73,18 @@ def borrow(
                 _spares[key].append(_Spare(link, digest, time.monotonic()))
         else:
             link.close()
+
+
+def _keep_if_current(link: Link, key: object) -> bool:
+    """Only a new session takes up an ALTER DATABASE or ALTER ROLE ... SET."""
+    is_current = False
+    try:
+        defaults: str = link.ask_alone(own("defaults"))
+        _last_defaults[key], is_current = defaults, defaults == link.defaults
+    finally:
+        if not is_current:
+            link.close()
+    return is_current
 
 
 def _take(key: object, password_digest: str) -> Link | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from postgast import pg_query_pb2 as pb
+from postgast import unwrap_node
 
 from tools.connectors.postgres import allowed
 from tools.connectors.postgres.failures import SqlRefused
@@ -13,7 +14,9 @@ from tools.connectors.postgres.grammar import parse_one
 
 # A schema, if one was written, and a name.
 Name = tuple[str | None, str]
-_CLOCK_LITERAL = re.compile(r"[\W\d]*(now|today|tomorrow|yesterday)\b", re.IGNORECASE)
+_CLOCK_LITERAL = re.compile(r"(?<![a-z])(now|today|tomorrow|yesterday)(?![a-z])", re.IGNORECASE)
+# After a table's name and a dot, these stand for its whole row, and keep the row's type.
+_ROW_AGGREGATES = ("array_agg", "any_value")
 _NO_WRITES = "The SQL must only read. Remove the INSERT, UPDATE, DELETE or MERGE."
 _ADVICE = {
     **dict.fromkeys(("InsertStmt", "UpdateStmt", "DeleteStmt", "MergeStmt"), _NO_WRITES),
@@ -37,6 +40,15 @@ class Query:
     fields: set[tuple[str | None, str]] = field(default_factory=set)
     # The names of functions in FROM, which may stand for a single value rather than a row.
     scalars: set[str | None] = field(default_factory=lambda: {None})
+    # Each relation with a name that stands for its rows: its own, its alias, or the alias of a join.
+    aliases: set[tuple[Name, str]] = field(default_factory=set)
+    # Names that could mean a whole row, as in `t` and `t.*`.
+    row_names: set[str] = field(default_factory=set)
+    # Relations whose columns are taken without being named, by `*` or by a list of aliases.
+    expanded: set[Name] = field(default_factory=set)
+
+    def takes_whole(self, relation: Name) -> bool:
+        return relation in self.expanded or any((relation, name) in self.aliases for name in self.row_names)
 
 
 def check_query(sql: str) -> Query:
@@ -63,6 +75,7 @@ def _visit(node: Any, ctes: frozenset[str], query: Query) -> None:
             _visit(each, ctes, query)
             ctes |= {each.ctename}
     _note(node, ctes, query)
+    _note_rows(node, ctes, query)
     for child in _children(node):
         _visit(child, ctes, query)
 
@@ -75,8 +88,8 @@ def _children(node: Any) -> Iterator[Any]:
 
 def _note(node: Any, ctes: frozenset[str], query: Query) -> None:
     match node:
-        case pb.RangeVar() if node.schemaname or node.relname not in ctes:
-            query.relations.add((node.schemaname or None, node.relname))
+        case pb.RangeVar():
+            query.relations.update(_relations(node, ctes))
         case pb.TypeName():
             query.types.add(_name(node.names))
         case pb.FuncCall():
@@ -95,12 +108,42 @@ def _note(node: Any, ctes: frozenset[str], query: Query) -> None:
             query.fields.add(_name(node.fields))
         case pb.A_Indirection():
             query.fields |= {(None, step.string.sval) for step in node.indirection if step.HasField("string")}
-        case pb.RangeFunction():
+        case pb.RangeFunction() if not node.coldeflist:
             query.scalars.add(node.alias.aliasname or _default_alias(node))
         case pb.SQLValueFunction():
             query.is_volatile |= bool(re.search("DATE|TIME", pb.SQLValueFunctionOp.Name(node.op)))
         case pb.A_Const():
-            query.is_volatile |= bool(_CLOCK_LITERAL.match(node.sval.sval))
+            query.is_volatile |= bool(_CLOCK_LITERAL.search(node.sval.sval))
+
+
+def _note_rows(node: Any, ctes: frozenset[str], query: Query) -> None:
+    match node:
+        case pb.RangeVar() | pb.JoinExpr():
+            alias = node.alias.aliasname or getattr(node, "relname", None)
+            for relation in _relations(node, ctes) if alias else ():
+                query.aliases.add((relation, str(alias)))
+                if node.alias.colnames:
+                    query.expanded.add(relation)
+        case pb.SelectStmt() if any(_is_star(target.res_target.val) for target in node.target_list):
+            query.expanded.update(relation for item in node.from_clause for relation in _relations(item, ctes))
+        case pb.ColumnRef():
+            owner, name = _name(node.fields)
+            if owner is None or node.fields[-1].HasField("a_star") or name in _ROW_AGGREGATES:
+                query.row_names.add(owner or name)
+
+
+def _is_star(value: pb.Node) -> bool:
+    return bool(value.column_ref.fields) and value.column_ref.fields[0].HasField("a_star")
+
+
+def _relations(item: Any, ctes: frozenset[str]) -> Iterator[Name]:
+    """Those that an item of FROM names or joins."""
+    match unwrap_node(item):
+        case pb.RangeVar() as table if table.schemaname or table.relname not in ctes:
+            yield table.schemaname or None, table.relname
+        case pb.JoinExpr() as join:
+            yield from _relations(join.larg, ctes)
+            yield from _relations(join.rarg, ctes)
 
 
 def _note_function(call: pb.FuncCall, query: Query) -> None:

@@ -17,7 +17,7 @@ from tools.connectors.postgres.pages import Page
 from tools.connectors.postgres.parameters import bind
 from tools.connectors.postgres.pools import borrow
 from tools.connectors.postgres.queries import Query, check_query
-from tools.connectors.postgres.statements import Statement, own_sql
+from tools.connectors.postgres.statements import Statement, own, own_sql
 
 READ_ATTEMPTS = 3
 # No sweep can tell that a schema version has moved on, so entries must not stay for ever.
@@ -57,13 +57,19 @@ def _write(call: Call) -> Result:
 def _read(call: Call, query: Query | None, start: cursors.Position | None) -> Result:
     tool, source = call.target.tool, call.target.source
     assert source is not None
+    is_volatile = query is not None and query.is_volatile
     proves = tool.cache.enabled and source.freshness == "exact"
     with borrow(call.target.context, call.deadline, call.cancellation) as link:
         acting = transactions.begin(link, call)
+        # A change since the pool's own test would be in this snapshot, and not in this session.
+        if link.ask_aside(own("defaults")) != link.defaults:
+            raise Overtaken
         hides_columns = query is not None and check_names(link, query, acting.search_path)
         scans = footprints.count_scans(link) if proves else None
         try:
-            statement, page = _prepare(link, call, Declared(query.sql) if query else _own_read(link, call), start)
+            statement, page = _prepare(
+                link, call, Declared(query.sql) if query else _own_read(link, call), start, is_volatile=is_volatile
+            )
             _fetch(link, statement, page)
         except (psycopg.errors.UndefinedColumn, psycopg.errors.InsufficientPrivilege):
             # PostgreSQL's two messages, and its hints, would tell which hidden columns exist.
@@ -86,7 +92,7 @@ def _read(call: Call, query: Query | None, start: cursors.Position | None) -> Re
             cursors.MAX_PAGE_SECONDS if page.truncated else inf,
             start.expires_at - time.time() if start else inf,
         ),
-        unstorable="volatile_sql" if query and query.is_volatile else footprint.unstorable,
+        unstorable="volatile_sql" if is_volatile else footprint.unstorable,
     )
 
 
@@ -98,9 +104,18 @@ def _own_read(link: Link, call: Call) -> Declared:
     return Declared(own_sql("schema"), (Slot("search"),))
 
 
-def _prepare(link: Link, call: Call, declared: Declared, start: cursors.Position | None) -> tuple[Statement, Page]:
+def _prepare(
+    link: Link, call: Call, declared: Declared, start: cursors.Position | None, *, is_volatile: bool = False
+) -> tuple[Statement, Page]:
     statement, description = bind(link, declared, call.arguments)
-    return statement, Page(call, columns_of(link, description, redacting=bool(call.target.context.redactions)), start)
+    columns = columns_of(link, description, redacting=bool(call.target.context.redactions))
+    page = Page(call, columns, start, is_volatile=is_volatile)
+    link.allow_rows_of(_largest_row(page))
+    return statement, page
+
+
+def _largest_row(page: Page) -> int:
+    return 2 * page.max_bytes + _ROW_SLACK_BYTES
 
 
 def _fetch(link: Link, statement: Statement, page: Page) -> None:
@@ -109,7 +124,7 @@ def _fetch(link: Link, statement: Statement, page: Page) -> None:
     # OFFSET keeps the size test apart from the statement's own conditions. A failing cast is SQL's way to raise.
     guarded = f"""DECLARE page NO SCROLL CURSOR FOR
         SELECT * FROM (SELECT * FROM ({statement.sql}\n) statement OFFSET 0) result
-        WHERE CASE WHEN {size} OPERATOR(pg_catalog.<) {2 * page.max_bytes + _ROW_SLACK_BYTES} THEN true
+        WHERE CASE WHEN {size} OPERATOR(pg_catalog.<) {_largest_row(page)} THEN true
             ELSE pg_catalog.concat('{_TOO_LARGE}', {size})::pg_catalog.bool END"""
     link.run(statement._replace(sql=guarded))
     batch = _FIRST_BATCH

@@ -19,6 +19,7 @@ from tools.manifests.kinds import PRODUCTION, SourceSpec
 # An entry that is older than the log falls back to the untracked test.
 MAX_KEEP_SECONDS = 3600
 PRUNE_SECONDS = 30
+DUMP_NOTE = "A role that runs pg_dump and is not a superuser now needs pg_read_all_data."
 logger = logging.getLogger(__name__)
 # Writers queue behind a statement that waits for their table, so it must not wait long.
 _SCRIPT = """BEGIN;
@@ -45,7 +46,9 @@ def url_of(source: SourceSpec, environment: str) -> str:
 
 def track_script(url: str) -> str:
     """Safe to repeat, which is how new tables are added."""
-    return _SCRIPT.format(own_sql("track") + _GRANTS.format(login=sql.Identifier(login_of(url))).as_string())
+    return _SCRIPT.format(
+        f"-- {DUMP_NOTE}\n" + own_sql("track") + _GRANTS.format(login=sql.Identifier(login_of(url))).as_string()
+    )
 
 
 def untrack_script() -> str:

@@ -20,6 +20,8 @@ _FIXED_SETTINGS = {
     "extra_float_digits": "1",
     "standard_conforming_strings": "on",
     "row_security": "on",
+    # Nobody reads notices, and they would count against the size of a result.
+    "client_min_messages": "error",
 }
 _READ_SETTINGS = {
     # A parallel worker's locks are its own, so the tables that it read could not be listed.

@@ -15,7 +15,7 @@ from tools.models import SchemaVersion
 # An observation that takes longer than this is not repeated for every commit.
 _QUICK_SECONDS = 0.05
 _MAX_PAUSE_SECONDS = 2.0
-# The log misses a few changes, such as REASSIGN OWNED of a function.
+# The log misses a few changes, such as a partition's pending detachment.
 _RECHECK_SECONDS = 2.0
 _recorded: dict[tuple[str, str], str] = {}
 

@@ -28,7 +28,8 @@ WITH used AS (
     WHERE s.kind IN ('type', 'scalar field', 'function')
     ORDER BY s.kind, s.schema, s.name, s.place
 ), functions AS (
-    SELECT s.kind, s.schema, s.name, p.oid, p.provolatile, p.proargtypes[0] AS first_type,
+    SELECT s.kind, s.schema, s.name, p.oid,
+        CASE WHEN p.pronargs = 1 AND p.provariadic <> 0 THEN p.provariadic ELSE p.proargtypes[0] END AS first_type,
         p.pronargs >= 1 AND p.pronargs - p.pronargdefaults <= 1 AS takes_one
     FROM searched s JOIN pg_proc p ON p.proname = s.name AND p.pronamespace = s.namespace
 ), refused AS (
@@ -47,7 +48,7 @@ WITH used AS (
     UNION ALL
     SELECT kind, schema, name FROM functions f
     WHERE kind IN ('field', 'scalar field') AND takes_one
-        AND NOT (f.oid < 16384 AND (provolatile = 'i' OR $2::jsonb -> 'functions' ? name))
+        AND NOT (f.oid < 16384 AND ($2::jsonb -> 'functions' ? name OR $2::jsonb -> 'types' ? name))
         AND (kind = 'scalar field'
             OR (SELECT typtype IN ('c', 'd', 'p') FROM pg_type WHERE oid = first_type)
             OR EXISTS (SELECT FROM pg_cast WHERE casttarget = first_type AND castcontext = 'i' AND oid >= 16384
@@ -59,4 +60,4 @@ WITH used AS (
 )
 SELECT json_build_object(
     'refused', (SELECT json_build_array(kind, schema, name) FROM refused ORDER BY kind DESC, name LIMIT 1),
-    'hidesColumns', EXISTS (SELECT FROM relations WHERE NOT is_whole))
+    'partlyHidden', ARRAY(SELECT json_build_array(schema, name) FROM relations WHERE NOT is_whole ORDER BY name))

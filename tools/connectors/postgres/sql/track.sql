@@ -3,6 +3,13 @@ DO $$ BEGIN
         RAISE 'The schema toolplane_tracking exists, and belongs to another role';
     END IF;
 END $$;
+-- The logins that earlier runs let in, noted before default privileges can add to them.
+SELECT set_config('toolplane.logins', ARRAY(
+    SELECT grantee FROM pg_namespace, aclexplode(nspacl)
+    WHERE nspname = 'toolplane_tracking' AND grantee NOT IN (0, nspowner)
+    INTERSECT
+    SELECT grantee FROM pg_proc, aclexplode(proacl)
+    WHERE pronamespace = to_regnamespace('toolplane_tracking') AND proname = 'prune')::text, true);
 CREATE SCHEMA IF NOT EXISTS toolplane_tracking;
 
 -- One row for each table that a transaction wrote; table 0 stands for DDL. No two transactions share a key, so
@@ -13,13 +20,15 @@ CREATE UNLOGGED TABLE IF NOT EXISTS toolplane_tracking.changes (
     at timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (table_id, transaction_id)
 );
--- The highest transaction id that was pruned.
+-- The highest transaction id that the log may lack. A crash empties both tables, though a prepared transaction
+-- survives it, so the log vouches for nothing until this row is back.
 CREATE UNLOGGED TABLE IF NOT EXISTS toolplane_tracking.horizon (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     transaction_id xid8 NOT NULL
 );
 -- Ids restored from another cluster would mean nothing here.
 DELETE FROM toolplane_tracking.horizon WHERE transaction_id > pg_current_xact_id();
+INSERT INTO toolplane_tracking.horizon VALUES (true, pg_current_xact_id()) ON CONFLICT DO NOTHING;
 
 CREATE OR REPLACE FUNCTION toolplane_tracking.log_write() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$ BEGIN
@@ -54,16 +63,27 @@ UNION ALL SELECT concat(extract(epoch FROM pg_postmaster_start_time()), pg_relat
     ) facts(fact));
 END $$;
 
--- REASSIGN OWNED fires no event trigger.
+-- No event trigger fires for REASSIGN OWNED, or for a DETACH PARTITION CONCURRENTLY that has not finished.
 CREATE OR REPLACE FUNCTION toolplane_tracking.owners(tables jsonb) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$ BEGIN
     RETURN hashtextextended(ARRAY(
-        SELECT (SELECT relowner FROM pg_class WHERE oid = id::oid) FROM jsonb_array_elements_text(tables) id)::text, 0);
+        SELECT ROW(
+            (SELECT relowner FROM pg_class WHERE oid = id::oid),
+            (SELECT bool_or(inhdetachpending) FROM pg_inherits WHERE inhrelid = id::oid))
+        FROM jsonb_array_elements_text(tables) id)::text, 0);
 END $$;
 
+-- REASSIGN OWNED moves all that a role owns. The seal ends with one object of each owner, so that a check need look
+-- up only those.
 CREATE OR REPLACE FUNCTION toolplane_tracking.seal(tables jsonb) RETURNS text
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT toolplane_tracking.surroundings() || '/' || toolplane_tracking.owners(tables)
+    SELECT toolplane_tracking.surroundings() || '/' || toolplane_tracking.owners(tables) || '/' || (
+        SELECT coalesce(jsonb_agg(jsonb_build_array(dbid, classid, objid, refobjid)), '[]') FROM (
+            SELECT DISTINCT ON (refobjid) * FROM pg_shdepend
+            WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database()) AND deptype = 'o'
+                AND (classid IN ('pg_namespace'::regclass, 'pg_proc'::regclass, 'pg_type'::regclass)
+                    OR classid = 'pg_class'::regclass AND objid NOT IN (SELECT oid FROM pg_class WHERE relpersistence = 't'))
+            ORDER BY refobjid, objid) witnesses)::text
 $$;
 
 -- For each proof: whether the log still reaches back to its snapshot, and has nothing that the snapshot missed.
@@ -72,16 +92,23 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     surroundings text := toolplane_tracking.surroundings();
-    pruned xid8 := coalesce((SELECT transaction_id FROM toolplane_tracking.horizon WHERE only_row), '0');
+    pruned xid8 := (SELECT transaction_id FROM toolplane_tracking.horizon WHERE only_row);
 BEGIN
     RETURN (
         SELECT json_agg(
             -- The snapshot saw every pruned transaction: those that it missed below the horizon are running still.
-            pg_snapshot_xmax(snapshot) > pruned
+            pruned IS NOT NULL AND pg_snapshot_xmax(snapshot) > pruned
             AND NOT EXISTS (
                 SELECT FROM pg_snapshot_xip(snapshot) running
                 WHERE running <= pruned AND pg_visible_in_snapshot(running, pg_current_snapshot()))
-            AND seal = surroundings || '/' || toolplane_tracking.owners(tables)
+            AND starts_with(seal, surroundings || '/' || toolplane_tracking.owners(tables) || '/')
+            AND NOT EXISTS (
+                SELECT FROM jsonb_array_elements(split_part(seal, '/', 3)::jsonb) witness
+                WHERE (witness ->> 3)::oid IS DISTINCT FROM (
+                    SELECT refobjid FROM pg_shdepend
+                    WHERE dbid = (witness ->> 0)::oid AND classid = (witness ->> 1)::oid AND objid = (witness ->> 2)::oid
+                        AND deptype = 'o'
+                    LIMIT 1))
             AND NOT EXISTS (
                 SELECT FROM jsonb_array_elements_text(tables || '0') id, LATERAL (
                     SELECT FROM toolplane_tracking.changes
@@ -95,6 +122,8 @@ END $$;
 
 CREATE OR REPLACE FUNCTION toolplane_tracking.prune(keep_seconds integer) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO toolplane_tracking.horizon
+    SELECT true, pg_current_xact_id() WHERE NOT EXISTS (SELECT FROM toolplane_tracking.horizon) ON CONFLICT DO NOTHING;
     WITH gone AS (
         DELETE FROM toolplane_tracking.changes
         WHERE at < now() - make_interval(secs => keep_seconds) RETURNING transaction_id
@@ -105,7 +134,30 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     ON CONFLICT (only_row) DO UPDATE SET transaction_id = greatest(old.transaction_id, excluded.transaction_id)
 $$;
 
-REVOKE ALL ON ALL FUNCTIONS IN SCHEMA toolplane_tracking FROM PUBLIC;
+-- Default privileges may have opened all this to others, and a trigger of theirs on the log would run as its owner.
+DO $$
+DECLARE
+    space oid := to_regnamespace('toolplane_tracking');
+    holder text;
+BEGIN
+    FOR holder IN
+        SELECT 'PUBLIC' UNION
+        SELECT grantee::regrole::text FROM (
+            SELECT nspacl FROM pg_namespace WHERE oid = space
+            UNION ALL SELECT relacl FROM pg_class WHERE relnamespace = space
+            UNION ALL SELECT proacl FROM pg_proc WHERE pronamespace = space) lists(acl), aclexplode(acl)
+        WHERE grantee NOT IN (0, to_regrole(quote_ident(current_user))::oid)
+    LOOP
+        EXECUTE format('REVOKE ALL ON SCHEMA toolplane_tracking FROM %s CASCADE', holder);
+        EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA toolplane_tracking FROM %s CASCADE', holder);
+        EXECUTE format('REVOKE ALL ON ALL FUNCTIONS IN SCHEMA toolplane_tracking FROM %s CASCADE', holder);
+    END LOOP;
+    FOR holder IN SELECT unnest(current_setting('toolplane.logins')::oid[])::regrole::text LOOP
+        EXECUTE format('GRANT USAGE ON SCHEMA toolplane_tracking TO %s', holder);
+        EXECUTE format('GRANT EXECUTE ON FUNCTION toolplane_tracking.seal, toolplane_tracking.unchanged, '
+            'toolplane_tracking.prune TO %s', holder);
+    END LOOP;
+END $$;
 
 DROP EVENT TRIGGER IF EXISTS toolplane_tracking_ddl;
 DROP EVENT TRIGGER IF EXISTS toolplane_tracking_drop;

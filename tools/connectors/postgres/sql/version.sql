@@ -23,7 +23,7 @@ WITH spaces AS (
     UNION ALL SELECT concat('o', oid, ':', xmin) FROM pg_operator WHERE oid >= 16384
     UNION ALL SELECT concat('c', oid, ':', xmin) FROM pg_cast WHERE oid >= 16384
     UNION ALL SELECT concat('d', objoid, ':', objsubid, ':', xmin) FROM pg_description WHERE objoid >= 16384
-    UNION ALL SELECT concat('i', inhrelid, ':', inhparent) FROM pg_inherits
+    UNION ALL SELECT concat('i', inhrelid, ':', inhparent, ':', inhdetachpending) FROM pg_inherits
     UNION ALL {{access}}
 )
 SELECT to_json(left(encode(sha256(convert_to(sum(hashtextextended(fact COLLATE "C", 0))::text, 'UTF8')), 'hex'), 16))
