@@ -68,17 +68,21 @@ def generation(
 class Fingerprinter:
     """Makes the keys of one boundary."""
 
-    __slots__ = ("_boundary", "_label", "_secret", "_tool")
+    __slots__ = ("_boundary", "_keyed", "_label", "_tool")
 
-    def __init__(self, secret: bytes, boundary: Boundary) -> None:
+    def __init__(self, keyed: hmac.HMAC, boundary: Boundary) -> None:
         b = boundary
         current = generation(b.tool_revision, b.source_revision, b.plugin_revisions, b.policy_version, b.flush_stamps)
         self._label = ":".join(Label(b.module, b.tool, b.version, b.tenant, current)) + ":"
-        self._secret = secret
-        self._boundary = hashlib.sha256(_encode(boundary)).digest()
+        self._keyed = keyed
+        # No tool's name starts with a line end, so the two digests below never have the same input.
+        self._boundary = b"\n" + hashlib.sha256(_encode(boundary)).digest()
         self._tool = f"{b.tool}\n".encode()
 
     def __call__(self, canonical_arguments: bytes) -> Fingerprint:
-        arguments = hmac.digest(self._secret, self._tool + canonical_arguments, "sha256")
-        key = hmac.digest(self._secret, b"\n" + self._boundary + arguments, "sha256").hex()
+        of_arguments, of_key = self._keyed.copy(), self._keyed.copy()
+        of_arguments.update(self._tool + canonical_arguments)
+        arguments = of_arguments.digest()
+        of_key.update(self._boundary + arguments)
+        key = of_key.hexdigest()
         return Fingerprint(key, self._label + key, arguments[:12].hex())

@@ -17,7 +17,7 @@ from tools import jsonvalue
 from tools.access import Grant
 from tools.connectors.base import SourceState, Uncacheable
 from tools.execution import target_of
-from tools.keys import derive_key, keyed_digest
+from tools.keys import keyed_digest, keyed_hash
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,4 +87,4 @@ def _plan(grant: Grant, stamps: str, source_state: SourceState | None, bypass: s
     )
     if bypass is None and tool.uses_file_credential(caller.environment):
         bypass = "file_credential"
-    return Plan(grant, boundary, Fingerprinter(derive_key("keys"), boundary), jsonvalue.as_text(boundary), bypass)
+    return Plan(grant, boundary, Fingerprinter(keyed_hash("keys"), boundary), jsonvalue.as_text(boundary), bypass)

@@ -8,13 +8,13 @@ from io import BytesIO
 from typing import Any
 
 from django.conf import settings
-from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
+from django.core.handlers.wsgi import WSGIHandler
 from django.urls import ResolverMatch, resolve
 
+from toolplane.api.http import Request, Response
 from tools.control.database import Turns
 from tools.errors import GatewayError, Overloaded, ValidationFailed
 
-_ALWAYS = [("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")]
 _admin_turns = Turns()
 
 
@@ -22,16 +22,14 @@ def application(environ: dict[str, Any], start_response: Callable[..., Any]) -> 
     path = environ["PATH_INFO"]
     if path.startswith(("/admin", "/static/")) or path in ("/", "/favicon.ico"):
         return _serve_admin(environ, start_response)
-    # Bodies are UTF-8 whatever this says, and Django fails on some of its parameters before any view runs.
-    environ["CONTENT_TYPE"] = ""
     # No middleware runs here, so no session or cookie can ever authorize these routes.
     route = _route(path[:300])
-    response = route.func(WSGIRequest(environ), **route.kwargs)
-    start_response(_status_line(response.status_code), [*response.items(), *_ALWAYS])
-    return response.events if response.streaming else [response.content]
+    response: Response = route.func(Request(environ), **route.kwargs)
+    return _send(response, start_response)
 
 
 def _serve_admin(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
+    # Django fails on some parameters of this header, before any view runs.
     plain_type = re.match(r"[\w/+.-]*(; *boundary=[\w-]+)?", environ.get("CONTENT_TYPE", ""))
     environ["CONTENT_TYPE"] = plain_type[0] if plain_type else ""
     # Before taking a turn, so that a slow client holds up nobody.
@@ -46,8 +44,12 @@ def _serve_admin(environ: dict[str, Any], start_response: Callable[..., Any]) ->
 
 
 def _refuse(error: GatewayError, start_response: Callable[..., Any]) -> Iterable[bytes]:
-    start_response(_status_line(error.status), [("Content-Type", "text/plain; charset=utf-8"), *_ALWAYS])
-    return [error.message.encode()]
+    return _send(Response(error.message.encode(), error.status, "text/plain; charset=utf-8"), start_response)
+
+
+def _send(response: Response, start_response: Callable[..., Any]) -> Iterable[bytes]:
+    start_response(_status_line(response.status_code), list(response.headers.items()))
+    return response.chunks
 
 
 @cache

@@ -11,6 +11,14 @@ def derive_key(purpose: str) -> bytes:
     return hmac.digest(settings.SECRET_KEY.encode(), f"toolplane:{purpose}".encode(), "sha256")
 
 
+@cache
+def keyed_hash(purpose: str) -> hmac.HMAC:
+    """To be copied, which costs a third of keying a new one."""
+    return hmac.new(derive_key(purpose), digestmod="sha256")
+
+
 def keyed_digest(purpose: str, data: bytes) -> str:
     """128 bits that say whether two values are equal, and cannot be used to guess either."""
-    return hmac.digest(derive_key(purpose), data, "sha256")[:16].hex()
+    digest = keyed_hash(purpose).copy()
+    digest.update(data)
+    return digest.hexdigest()[:32]

@@ -44,7 +44,8 @@ class ArgumentSchema:
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the source gets them: defaults filled in, and JSON text decoded where it must be."""
-        settled: dict[str, Any] = arguments if self._root.is_flat else self._settle(arguments, self._root)
+        root = self._root
+        settled: dict[str, Any] = root.defaults | arguments if root.is_flat else self._settle(arguments, root)
         if self._validator.is_valid(settled):
             return settled
         error = next(self._validator.iter_errors(settled))
@@ -92,9 +93,7 @@ class ArgumentSchema:
                         if default is not None or self._may_be_null(inner):
                             outline.defaults.setdefault(name, default)
         inners = root.properties.values()
-        root.is_flat = not root.defaults and not any(
-            each.only_structured or each.properties or each.items for each in inners
-        )
+        root.is_flat = not any(each.only_structured or each.properties or each.items for each in inners)
         return root
 
     def _may_be_null(self, schema: Any) -> bool:

@@ -1,3 +1,4 @@
+import hmac
 from decimal import Decimal
 
 import msgspec
@@ -10,7 +11,7 @@ from tools import jsonvalue
 from tools.context import ExecutionContext
 from tools.identity.callers import Caller, resolve_attributes
 
-SECRET = b"s" * 32
+SECRET = hmac.new(b"s" * 32, digestmod="sha256")
 text = st.text(alphabet='ab,:"\\\n', max_size=3)
 boundaries = st.builds(Boundary, *[text] * len(Boundary.__struct_fields__))
 scalars = (
@@ -50,7 +51,7 @@ def test_text_cannot_move_from_one_part_to_the_next(boundary, left, right):
 def test_keys_are_equal_only_for_equal_arguments_in_any_member_order(boundary, one, other):
     assert key(boundary, one) == key(boundary, reversed_members(one))
     assert one == other or key(boundary, one) != key(boundary, other)
-    assert key(boundary, one) != key(boundary, one, secret=b"t" * 32)
+    assert key(boundary, one) != key(boundary, one, secret=hmac.new(b"t" * 32, digestmod="sha256"))
 
 
 @given(values)

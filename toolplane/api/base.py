@@ -10,12 +10,13 @@ from typing import Any, ClassVar
 from django.conf import settings
 from django.core.exceptions import SuspiciousOperation
 from django.db import Error as DatabaseError
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest
 from rest_framework.views import APIView
 
 from cachegov.audit import trail
 from cachegov.audit.record import Record, new_record
 from toolplane import pipeline
+from toolplane.api.http import Response
 from tools import addresses, jsonvalue
 from tools.control.changes import LEASE_SECONDS
 from tools.control.database import Turns
@@ -39,14 +40,6 @@ _MAX_READERS = settings.REQUEST_THREADS // 2
 _management_turns = Turns()
 
 
-def reply(body: bytes, status: int = 200, content_type: str = "application/json") -> HttpResponse:
-    return HttpResponse(body, status=status, content_type=content_type)
-
-
-def json_reply(value: Any, status: int = 200) -> HttpResponse:
-    return reply(jsonvalue.encode(value), status)
-
-
 def public_url(request: HttpRequest) -> str:
     return settings.PUBLIC_URL or f"{request.scheme}://{request.get_host()}"
 
@@ -63,7 +56,7 @@ class GatewayView(APIView):
     login: Login
     caller: Caller
 
-    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Response:
         self.record = record = new_record(self.interface, self.action)
         self.http_request = request
         try:
@@ -72,7 +65,7 @@ class GatewayView(APIView):
             handler = getattr(self, method, None) if method in ("get", "post", "delete") else None
             if handler is None:
                 raise MethodNotAllowed("This route does not take that method.")
-            response: HttpResponseBase = handler(request, **kwargs)
+            response: Response = handler(request, **kwargs)
             if not record.status and not response.streaming:
                 if record.outcome == "refused":
                     record.outcome = "ok"
@@ -142,10 +135,10 @@ class GatewayView(APIView):
     def error_body(self, error: GatewayError) -> bytes:
         return jsonvalue.encode(error.body())
 
-    def error_reply(self, error: GatewayError) -> HttpResponse:
-        return self.with_error_headers(reply(self.error_body(error), error.status), error)
+    def error_reply(self, error: GatewayError) -> Response:
+        return self.with_error_headers(Response(self.error_body(error), error.status), error)
 
-    def with_error_headers(self, response: HttpResponse, error: GatewayError) -> HttpResponse:
+    def with_error_headers(self, response: Response, error: GatewayError) -> Response:
         if error.retry_after is not None:
             response["Retry-After"] = str(max(1, math.ceil(error.retry_after)))
         if error.status == 401:
@@ -182,7 +175,7 @@ class ManagementView(GatewayView):
         self._held.enter_context(_management_turns.take())
         self.record.action = f"{self.action}:{headers['REQUEST_METHOD'].lower()[:10]}"
 
-    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Response:
         with ExitStack() as self._held:
             return super().dispatch(request, *args, **kwargs)
 

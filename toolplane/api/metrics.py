@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import accumulate
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -11,15 +11,16 @@ from prometheus_client.registry import Collector
 from cachegov import rollups
 from cachegov.models import FlushIntent, FlushJob, LatencyBucket, Rollup
 from cachegov.stats import current_stats
-from toolplane.api.base import ManagementView, reply
+from toolplane.api.base import ManagementView
+from toolplane.api.http import Response
 
 
 class MetricsView(ManagementView):
     action = "metrics"
     scope = "metrics"
 
-    def get(self, request: HttpRequest) -> HttpResponse:
-        return reply(generate_latest(_Installation()), content_type=CONTENT_TYPE_LATEST)
+    def get(self, request: HttpRequest) -> Response:
+        return Response(generate_latest(_Installation()), content_type=CONTENT_TYPE_LATEST)
 
 
 class _Installation(Collector):

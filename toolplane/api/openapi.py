@@ -4,12 +4,13 @@ from functools import cache
 from typing import Any
 
 import msgspec
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest
 
 from cachegov.audit.reading import FILTERS
 from toolplane import __version__
 from toolplane.api import bodies
-from toolplane.api.base import GatewayView, json_reply
+from toolplane.api.base import GatewayView
+from toolplane.api.http import Response, json_response
 from tools.manifests.kinds import API_VERSION, KINDS
 
 _TEXT: dict[str, Any] = {"type": "string"}
@@ -23,8 +24,8 @@ class OpenApiView(GatewayView):
     action = "openapi"
     scope = None
 
-    def get(self, request: HttpRequest) -> HttpResponse:
-        return json_reply(description())
+    def get(self, request: HttpRequest) -> Response:
+        return json_response(description())
 
 
 @cache

@@ -1,10 +1,11 @@
 """Manifests and tokens over HTTP."""
 
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest
 
 from toolplane.api import bodies
-from toolplane.api.base import ManagementView, json_reply, reply
+from toolplane.api.base import ManagementView
+from toolplane.api.http import Response, json_response
 from tools.errors import NotFound, ValidationFailed
 from tools.identity import tokens
 from tools.manifests import stored
@@ -20,13 +21,13 @@ MAX_MANIFEST_BYTES = 4 * 2**20
 class ResourceView(ManagementView):
     action = "manifests"
 
-    def get(self, request: HttpRequest, plural: str) -> HttpResponse:
+    def get(self, request: HttpRequest, plural: str) -> Response:
         given = self.query("name", "version")
-        return json_reply(
+        return json_response(
             [row.document() for row in stored.find(_kind(plural), given.get("name"), given.get("version"))]
         )
 
-    def post(self, request: HttpRequest, plural: str) -> HttpResponse:
+    def post(self, request: HttpRequest, plural: str) -> Response:
         kind = _kind(plural)
         self.query()
         body = self.read_body(MAX_MANIFEST_BYTES)
@@ -39,29 +40,29 @@ class ResourceView(ManagementView):
         report = apply(documents, self.actor)
         manifest = report.steps[0].manifest
         status = {"action": report.steps[0].action, "warnings": report.warnings}
-        return json_reply(stored.get(kind, manifest.name, manifest.version)[0].document() | {"status": status}, 201)
+        return json_response(stored.get(kind, manifest.name, manifest.version)[0].document() | {"status": status}, 201)
 
-    def delete(self, request: HttpRequest, plural: str) -> HttpResponse:
+    def delete(self, request: HttpRequest, plural: str) -> Response:
         kind = _kind(plural)
         # Every delete is what ERPBridge calls a hard one.
         given = self.query("name", "version", "hard")
         if not given.get("name"):
             raise ValidationFailed("name: is required.")
         stored.delete(kind, given["name"], given.get("version"), self.actor)
-        return reply(b"", 204)
+        return Response(b"", 204)
 
 
 class TokenListView(ManagementView):
     action = "tokens"
 
-    def get(self, request: HttpRequest) -> HttpResponse:
-        return json_reply([tokens.describe(token) for token in Token.objects.order_by("created_at")])
+    def get(self, request: HttpRequest) -> Response:
+        return json_response([tokens.describe(token) for token in Token.objects.order_by("created_at")])
 
-    def post(self, request: HttpRequest) -> HttpResponse:
+    def post(self, request: HttpRequest) -> Response:
         return self._issue(bodies.read(self.read_json(), bodies.TokenRequest))
 
     @transaction.atomic
-    def _issue(self, body: bodies.TokenRequest) -> HttpResponse:
+    def _issue(self, body: bodies.TokenRequest) -> Response:
         known = stored.find("Principal", body.name)
         if not known:
             spec = {"tenant": body.tenant or DEFAULT_TENANT, "roles": body.roles}
@@ -77,15 +78,15 @@ class TokenListView(ManagementView):
             roles=body.roles if known else (),
             expires_at=body.expires_at,
         )
-        return json_reply(tokens.describe(token) | {"token": secret}, 201)
+        return json_response(tokens.describe(token) | {"token": secret}, 201)
 
 
 class TokenView(ManagementView):
     action = "tokens"
 
-    def delete(self, request: HttpRequest, token_id: str) -> HttpResponse:
+    def delete(self, request: HttpRequest, token_id: str) -> Response:
         tokens.revoke(token_id, self.actor)
-        return reply(b"", 204)
+        return Response(b"", 204)
 
 
 def _kind(plural: str) -> str:

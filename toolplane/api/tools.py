@@ -3,12 +3,13 @@
 from typing import Any
 
 import msgspec
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest
 
 from cachegov import discovery
 from toolplane import pipeline, provenance
 from toolplane.api import bodies
-from toolplane.api.base import GatewayView, reply
+from toolplane.api.base import GatewayView
+from toolplane.api.http import Response
 from toolplane.headers import call_options
 from tools import jsonvalue
 from tools.errors import GatewayError, ValidationFailed
@@ -17,7 +18,7 @@ from tools.errors import GatewayError, ValidationFailed
 class InvokeView(GatewayView):
     action = "call"
 
-    def post(self, request: HttpRequest) -> HttpResponse:
+    def post(self, request: HttpRequest) -> Response:
         body = bodies.read(self.read_json(), bodies.Invocation)
         role, no_cache, trace = call_options(request.META)
         timeout = body.timeout_ms and body.timeout_ms / 1000
@@ -25,7 +26,7 @@ class InvokeView(GatewayView):
             self.login, self.caller, body.name, body.arguments or {}, role, timeout, no_cache, trace
         )
         entry = pipeline.finish(pipeline.run(call, self.record))
-        response = reply(
+        response = Response(
             b"".join((b'{"result":', entry.body, b',"provenance":', provenance.of_answer(self.record, entry), b"}"))
         )
         response["Cache-Status"] = provenance.cache_status(self.record, entry)
@@ -37,7 +38,7 @@ class InvokeView(GatewayView):
             return super().error_body(error)
         return jsonvalue.encode(error.body() | {"provenance": msgspec.Raw(provenance.of_failure(self.record))})
 
-    def error_reply(self, error: GatewayError) -> HttpResponse:
+    def error_reply(self, error: GatewayError) -> Response:
         response = super().error_reply(error)
         response["Cache-Status"] = provenance.cache_status(self.record)
         return response
@@ -46,12 +47,12 @@ class InvokeView(GatewayView):
 class ToolListView(GatewayView):
     action = "list"
 
-    def get(self, request: HttpRequest) -> HttpResponse:
+    def get(self, request: HttpRequest) -> Response:
         given: dict[str, Any] = self.query("q", "module", "cursor", "limit")
         query = discovery.Query(given.get("module") or None, given.get("q"), given.get("cursor"), page_limit(given))
         page, cached = discovery.list_tools(self.caller, query)
         self.record.outcome = "hit" if cached else "miss"
-        response = reply(
+        response = Response(
             b"".join((b'{"tools":', page.tools, b',"nextCursor":', jsonvalue.encode(page.next_cursor), b"}"))
         )
         response["Cache-Status"] = provenance.cache_status(self.record)

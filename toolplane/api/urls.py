@@ -1,10 +1,11 @@
 """Every route but the admin's. A trailing slash is dropped before matching."""
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest
 from django.urls import path, re_path
 
 from toolplane.api import cache, health, metrics, openapi, resources, tools
 from toolplane.api.base import METADATA_PATH, GatewayView
+from toolplane.api.http import Response
 from toolplane.mcp.views import McpView
 from tools.errors import NotFound
 
@@ -15,7 +16,7 @@ class NoRouteView(GatewayView):
     action = "unknown-route"
     scope = None
 
-    def get(self, request: HttpRequest) -> HttpResponse:
+    def get(self, request: HttpRequest) -> Response:
         raise NotFound("There is no such route.", "/api/openapi.json describes the routes.")
 
     post = delete = get

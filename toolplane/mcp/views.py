@@ -5,11 +5,12 @@ from contextlib import closing
 from itertools import count
 from typing import Any
 
-from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
+from django.http import HttpRequest
 
 from cachegov.audit.record import new_record
 from toolplane import pipeline, provenance
-from toolplane.api.base import GatewayView, reply
+from toolplane.api.base import GatewayView
+from toolplane.api.http import Response
 from toolplane.mcp import messages
 from toolplane.mcp.messages import MAX_BATCH, ProtocolError, Reply
 from toolplane.mcp.protocol import Exchange
@@ -19,19 +20,11 @@ from tools.errors import GatewayError, ValidationFailed
 _EVENT = b"event: message\ndata: %b\n\n"
 
 
-class EventStream(StreamingHttpResponse):
-    """A call that is still running. The server closes `events` when the client leaves, and that cancels it."""
-
-    def __init__(self, steps: pipeline.Steps[Reply], message: dict[str, Any]) -> None:
-        self.events = _events(steps, message)
-        super().__init__(self.events, content_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
-
-
 class McpView(GatewayView):
     interface = "mcp"
     action = "message"
 
-    def post(self, request: HttpRequest, module: str | None = None, search: bool = False) -> HttpResponseBase:
+    def post(self, request: HttpRequest, module: str | None = None, search: bool = False) -> Response:
         environ = request.META
         try:
             message = self.read_json()
@@ -47,14 +40,17 @@ class McpView(GatewayView):
             answer: Reply = done.value
         else:
             if "text/event-stream" in environ.get("HTTP_ACCEPT", ""):
-                return EventStream(steps, message)
+                # The call is still running. If the client leaves, the stream is closed, and that cancels it.
+                stream = Response(_events(steps, message), content_type="text/event-stream")
+                stream["X-Accel-Buffering"] = "no"
+                return stream
             answer = pipeline.finish(steps)
-        response = reply(answer.body, answer.status)
+        response = Response(answer.body, answer.status)
         if self.record.action in ("call", "list"):
             response["Cache-Status"] = provenance.cache_status(self.record, answer.entry)
         return self.with_error_headers(response, answer.error) if answer.error else response
 
-    def _batch(self, batch: list[Any], module: str | None, search: bool) -> HttpResponseBase:
+    def _batch(self, batch: list[Any], module: str | None, search: bool) -> Response:
         """Only 2025-03-26 has batches. Each message is authorized and recorded as a request of its own."""
         if not 0 < len(batch) <= MAX_BATCH:
             raise ProtocolError(messages.INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages.")
@@ -65,7 +61,7 @@ class McpView(GatewayView):
             caller = pipeline.sign_in(self.login, record)
             exchange = Exchange(self.login, caller, record, self.http_request.META, module, search)
             bodies.append(pipeline.finish(exchange.answer(message)).body)
-        return reply(messages.batch(bodies), 200 if any(bodies) else 202)
+        return Response(messages.batch(bodies), 200 if any(bodies) else 202)
 
     def error_body(self, error: GatewayError) -> bytes:
         if isinstance(error, ProtocolError):
