@@ -14,10 +14,10 @@ class WhileHanging:
     def __init__(self, stage, hits, callers):
         self.server, self.hits, self.callers = stage.server, hits, callers
         requests = [rest_request(stage.user.token, "hang", {"n": number}) for number in range(10 * callers)]
-        self.hanging = Load(stage.server, stage.folder, requests, ())
+        self.hanging = Load(stage.server, stage.folder, requests, (), connections=callers)
 
     def run(self, seconds, **options):
-        crowd = subprocess.Popen(self.hanging.command(600, self.callers), stdout=subprocess.DEVNULL)
+        crowd = subprocess.Popen(self.hanging.command(600), stdout=subprocess.DEVNULL)
         try:
             eventually(lambda: self.server.waiting() >= min(0.9 * self.callers, 900), 60, pause=0.3)
             return self.hits.run(seconds, **options)

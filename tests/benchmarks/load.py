@@ -74,6 +74,7 @@ class Load:
     requests: list
     expected: tuple
     order: list | None = None
+    connections: int = CONNECTIONS
 
     def __post_init__(self):
         self.files = [self.folder / unique("requests"), self.folder / unique("order") if self.order else "-"]
@@ -81,10 +82,10 @@ class Load:
         if self.order:
             self.files[1].write_text("".join(f"{index + 1}\n" for index in self.order))
 
-    def command(self, seconds, connections=CONNECTIONS):
+    def command(self, seconds):
         options = [
             "-t1",
-            f"-c{connections}",
+            f"-c{self.connections}",
             f"-d{seconds}s",
             "--timeout",
             "120s",
