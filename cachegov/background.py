@@ -82,7 +82,7 @@ class Background:
             # Listeners hear of a change just before its number is set.
             state.sync(0)
         number, store = state.number, backend().store
-        trail.drain()
+        (trail.drain if called else trail.drain_if_due)()
         # Opens the next segment now, which spares a request the wait and shows others that we are alive.
         with suppress(AuditUnavailable):
             trail.spool.check()

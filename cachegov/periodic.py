@@ -54,7 +54,7 @@ class Periodic(NamedTuple):
 
 
 TASKS = {
-    "roll_up": Periodic(15, rollups.fold),
+    "roll_up": Periodic(30, rollups.fold),
     "sweep_orphans": Periodic(300, sweep_orphans),
     "prune": Periodic(900, prune),
     "prune_tracking_logs": Periodic(60, prune_tracking_logs),

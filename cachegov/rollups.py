@@ -72,24 +72,20 @@ def fold() -> None:
 
 
 def _add(batches: list[_Counts]) -> None:
-    by_minute = _summed(pair for batch in batches for pair in batch.cells)
-    by_module = _summed(
-        ((at, tenant, module, outcome), sums) for (at, tenant, module, _, outcome), sums in by_minute.items()
+    by_minute = _summed(pair for batch in batches for pair in batch.cells).items()
+    # Each level is summed from the one before it, which is far smaller than the tallies.
+    minutes = _summed(((at, tenant, module, outcome), sums) for (at, tenant, module, _, outcome), sums in by_minute)
+    minutes |= _summed(((at, "", module, outcome), sums) for (at, _, module, outcome), sums in minutes.items())
+    minutes |= _summed(((at, tenant, "", outcome), sums) for (at, tenant, _, outcome), sums in minutes.items())
+    days = _summed(((at // DAY * DAY, *rest), sums) for (at, *rest), sums in by_minute if rest[2])
+    days |= _summed(((at, "", *rest), sums) for (at, _, *rest), sums in days.items())
+    cells = {(DAY, *key): sums for key, sums in days.items()}
+    cells |= _summed(((ALL_TIME, 0, *key[1:]), sums) for key, sums in days.items() if not key[1])
+    cells |= _summed(
+        ((span, span and at // span * span, tenant, module, "", outcome), sums)
+        for (at, tenant, module, outcome), sums in minutes.items()
+        for span in ((MINUTE, HOUR, DAY) if tenant or module else (MINUTE, HOUR, DAY, ALL_TIME))
     )
-    overall = (
-        ((span, span and at // span * span, whose, which, "", outcome), sums)
-        for (at, tenant, module, outcome), sums in by_module.items()
-        for span in (MINUTE, HOUR, DAY, ALL_TIME)
-        for whose in ({"", tenant} if span else [""])
-        for which in ({"", module} if span else [""])
-    )
-    by_tool = (
-        ((span, span and at // span * span, whose, module, tool, outcome), sums)
-        for (at, tenant, module, tool, outcome), sums in by_minute.items()
-        if tool
-        for span, whose in {(DAY, ""), (DAY, tenant), (ALL_TIME, "")}
-    )
-    cells = _summed(overall) | _summed(by_tool)
     latencies: Counter[tuple[str, int]] = Counter()
     for batch in batches:
         latencies.update(dict(batch.latencies))

@@ -74,6 +74,8 @@ def start_worker() -> Callable[..., Any]:
     Thread(target=_stop_with_parent, name="parent-watch", daemon=True).start()
     # What start-up made lives for good, and need not be walked by every collection.
     gc.freeze()
+    # Requests leave almost no cycles, while each batch of audit rows would set off many collections.
+    gc.set_threshold(50_000, 20, 50)
     return application
 
 

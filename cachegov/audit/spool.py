@@ -57,7 +57,7 @@ class Spool:
     def __init__(self, folder: Path, owner: str, max_bytes: int) -> None:
         self._folder, self._owner = folder, owner
         # One segment is sealed for a moment whenever records are loaded, which is no backlog.
-        self._max_bytes = max(max_bytes, 2 * SEGMENT_BYTES)
+        self.max_bytes = max(max_bytes, 2 * SEGMENT_BYTES)
         self._numbers = count()
         # Guards the open segment. Only the loader takes from `sealed`.
         self._lock = threading.Lock()
@@ -67,6 +67,11 @@ class Spool:
     @property
     def backlog_bytes(self) -> int:
         return len(self.sealed) * SEGMENT_BYTES
+
+    @property
+    def pending_bytes(self) -> int:
+        with self._lock:
+            return self.backlog_bytes + (self._open.memory.tell() if self._open else 0)
 
     def append(self, line: bytes, *, checked: bool) -> None:
         """`checked` is for the record of work that began after `check`. It is taken even past the bound."""
@@ -113,7 +118,7 @@ class Spool:
                     path.unlink()
 
     def _check_bound(self) -> None:
-        if self.backlog_bytes >= self._max_bytes:
+        if self.backlog_bytes >= self.max_bytes:
             raise AuditUnavailable("The audit spool is full, so no call is served.")
 
     def _seal(self) -> None:

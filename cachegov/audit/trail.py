@@ -12,18 +12,22 @@ from django.db import transaction
 
 from cachegov import rollups
 from cachegov.audit.record import Record, time_of
-from cachegov.audit.spool import Spool
+from cachegov.audit.spool import SEGMENT_BYTES, Spool
 from cachegov.bulk import insert_rows
 from cachegov.models import AuditRecord, Worker
 from tools.errors import AuditUnavailable, GatewayError
 from tools.identity.callers import Caller
 
+SEGMENTS_PER_LOAD = 8
+# More than this between two looks is heavy traffic, whose records may then wait this long.
+BUSY_BYTES, GATHER_SECONDS = 64 * 1024, 2.0
 PROCESS_ID = secrets.token_hex(8)
 spool = Spool(settings.DATA_DIR / "spool", PROCESS_ID, settings.AUDIT_SPOOL_MAX_BYTES)
 logger = logging.getLogger(__name__)
 _encode = msgspec.json.Encoder().encode
 _decoder = msgspec.json.Decoder(Record)
 _loading = threading.Lock()
+_drained_at = 0.0
 
 
 def identify(record: Record, caller: Caller) -> None:
@@ -55,6 +59,15 @@ def drain() -> None:
         _load_sealed()
 
 
+def drain_if_due() -> None:
+    """Heavy traffic is loaded in larger batches, in which the records of one tool or tenant share index pages."""
+    global _drained_at
+    gathering = BUSY_BYTES < spool.pending_bytes < min(SEGMENTS_PER_LOAD * SEGMENT_BYTES, spool.max_bytes // 4)
+    if not gathering or time.monotonic() - _drained_at >= GATHER_SECONDS:
+        drain()
+        _drained_at = time.monotonic()
+
+
 def adopt_orphans() -> None:
     """Loads what dead processes left in the data folder."""
     with suppress(OSError):
@@ -63,20 +76,27 @@ def adopt_orphans() -> None:
             Worker.objects.filter(pk=owner).delete()
 
 
-def load(lines: bytes) -> None:
+def load(*segments: bytes) -> None:
     """All or nothing, and harmless to repeat, as happens after a death between the commit and the file's removal."""
-    records = _parse(lines)
-    if records:
-        rows, tally = list(map(msgspec.structs.astuple, records)), rollups.tally(records)
-        with transaction.atomic():
-            if insert_rows(AuditRecord, Record.__struct_fields__, rows, "ON CONFLICT DO NOTHING") and tally:
-                tally.save()
+    if not any(segments):
+        return
+    with transaction.atomic():
+        new: list[Record] = []
+        for records in map(_parse, segments):
+            rows = list(map(msgspec.structs.astuple, records))
+            if insert_rows(AuditRecord, Record.__struct_fields__, rows, "ON CONFLICT DO NOTHING"):
+                new += records
+        if tally := rollups.tally(new):
+            tally.save()
 
 
 def _load_sealed() -> None:
-    for _ in range(len(spool.sealed)):
-        load(spool.sealed[0].read())
-        spool.sealed.popleft().discard()
+    waiting = len(spool.sealed)
+    while count := min(waiting, SEGMENTS_PER_LOAD):
+        load(*(spool.sealed[index].read() for index in range(count)))
+        for _ in range(count):
+            spool.sealed.popleft().discard()
+        waiting -= count
 
 
 def _parse(lines: bytes) -> list[Record]:
