@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+import tests.conftest  # noqa: F401 - sets Django up, apart from any real installation
 from tests.benchmarks import load
 
 SUITES = [
