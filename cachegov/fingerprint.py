@@ -47,6 +47,10 @@ class Label(NamedTuple):
     def of(cls, name: str) -> "Label":
         return cls(*name.split(":")[:5])
 
+    @staticmethod
+    def tool_of(name: str) -> str:
+        return name.split(":", 2)[1]
+
 
 class Fingerprint(Struct, frozen=True, gc=False):
     key: str

@@ -8,12 +8,14 @@ from django.db.models import F
 
 from cachegov.fingerprint import Label
 from cachegov.models import FlushJob
+from cachegov.stamps import TOOL_TOPIC
 from cachegov.store.memory import MemoryStore
 from cachegov.sweep import Selection, sweep
 from cachegov.workers import ROLL_CALL
 from tools.control.state import Touched, state
 
 JOB_TOPIC = "flush-job:"
+ANYTHING = "*"
 EXPIRY_SECONDS = 5.0
 # Under a stream of changes, reaping takes about one part in this many of the worker's time.
 RESTRAINT = 30
@@ -24,12 +26,18 @@ class Reaper:
         # Held from a flush until its reaping, by whoever wants to know how much that flush deleted here.
         self.lock = threading.RLock()
         self._jobs: set[int] = set()
-        self._changed = False
+        # What has changed since the last sweep: only these tools' stamps, or else anything.
+        self._tools: set[str] = set()
         self._rest_until = self._expire_at = 0.0
 
     def notice(self, touched: Touched) -> None:
+        self._tools.update(
+            topic.removeprefix(TOOL_TOPIC) if topic.startswith(TOOL_TOPIC) else ANYTHING
+            for topic in ([ANYTHING] if touched is None else touched)
+            if topic != ROLL_CALL and not topic.startswith(JOB_TOPIC)
+        )
+        # After the tools, so that a sweep which takes a job also covers what it flushed.
         self._jobs.update(int(topic.removeprefix(JOB_TOPIC)) for topic in touched or () if topic.startswith(JOB_TOPIC))
-        self._changed = self._changed or touched is None or any(topic != ROLL_CALL for topic in touched)
 
     def reap(self, store: MemoryStore, *, now: bool = False) -> dict[int, int]:
         """Gives the number of entries deleted for each flush job."""
@@ -40,18 +48,19 @@ class Reaper:
             if now or began >= self._expire_at:
                 store.drop_expired()
                 self._expire_at = began + EXPIRY_SECONDS
-            counts = self._sweep(store) if self._changed or self._jobs else {}
+            counts = self._sweep(store) if self._tools or self._jobs else {}
             self._rest_until = monotonic() + RESTRAINT * (monotonic() - began)
             return counts
 
     def _sweep(self, store: MemoryStore) -> dict[int, int]:
-        jobs, self._changed = set(self._jobs), False
+        jobs, tools = set(self._jobs), set(self._tools)
+        self._tools -= tools
         try:
             deleted: Counter[Label] = Counter()
-            for _, labels in sweep(store, Selection()):
+            for _, labels in sweep(store, Selection(), tools=None if ANYTHING in tools else tools):
                 deleted.update(labels)
         except BaseException:
-            self._changed = True
+            self._tools |= tools
             raise
         counts = {}
         # A job that arrived during the sweep gets its share, and stays for the next one.

@@ -9,12 +9,13 @@ from tools.control.state import state
 from tools.models import new_stamp
 
 EVERYTHING = "all"
+TOOL_TOPIC = "stamp:tool:"
 
 
 def stamps_for(module: str, tool: str, tenant: str) -> str:
     """The stamps that cover one tool's entries for one tenant."""
     covering = ""
-    for topic in ("stamp:all", f"stamp:module:{module}", f"stamp:tool:{tool}"):
+    for topic in ("stamp:all", f"stamp:module:{module}", TOOL_TOPIC + tool):
         values = state.memo.get(topic)
         if values is None:
             values = state.load_once(topic, partial(_load, topic))

@@ -1,7 +1,7 @@
 """Deletes orphans: entries that a flush, a new revision or a new policy version has made unreachable."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -31,13 +31,18 @@ class Selection(NamedTuple):
         return self.tool in ("", label.tool) and self.module in ("", label.module) and self.tenant in ("", label.tenant)
 
 
-def sweep(store: Store, selection: Selection, cursor: int = 0) -> Iterator[tuple[Batch, Counter[Label]]]:
-    """Yields each batch with what was deleted from it. Safe to repeat, and to run twice at once."""
+def sweep(
+    store: Store, selection: Selection, cursor: int = 0, *, tools: Container[str] | None = None
+) -> Iterator[tuple[Batch, Counter[Label]]]:
+    """Yields each batch with what was deleted from it. Safe to repeat, and to run twice at once.
+
+    With `tools`, the entries of every other tool are passed over.
+    """
     orphans: dict[str, Label | None] = {}
     for batch in store.scan(selection.pattern, cursor):
         doomed: dict[Label, list[str]] = {}
         synced = False
-        for name in batch.names:
+        for name in batch.names if tools is None else [name for name in batch.names if Label.tool_of(name) in tools]:
             prefix = name.rpartition(":")[0]
             if prefix not in orphans:
                 # After the scan, so that an entry of a generation newer than our memory is not taken for an orphan.

@@ -24,13 +24,6 @@ def number(name: str, default: int, minimum: int = 0) -> int:
     return int(value)
 
 
-def secret(name: str, minimum_length: int) -> str | None:
-    value = text(name)
-    if value and len(value) < minimum_length:
-        raise BadSetting(f"{name} must have at least {minimum_length} characters.")
-    return value
-
-
 def path(name: str) -> Path | None:
     value = text(name)
     return Path(value).expanduser().absolute() if value else None

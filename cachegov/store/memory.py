@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator
+from math import inf
 
 from cachetools import LRUCache
 
@@ -30,6 +31,8 @@ class MemoryStore:
         self._lock = threading.Lock()
         self._entries = _Entries(max_bytes, getsizeof=lambda entry: entry.size)
         self._leases: dict[str, str] = {}
+        # No entry expires before this.
+        self._next_expiry = inf
 
     def get(self, name: str) -> Entry | None:
         with self._lock:
@@ -56,6 +59,7 @@ class MemoryStore:
             if entry is None or not self._max_entries or entry.size > self._entries.maxsize:
                 return False
             self._entries[lease.name] = entry
+            self._next_expiry = min(self._next_expiry, entry.expires_at)
             if len(self._entries) > self._max_entries:
                 self._entries.popitem()
             return True
@@ -69,20 +73,27 @@ class MemoryStore:
             names = list(self._entries)
         for start in range(0, len(names), BATCH_SIZE):
             batch = names[start : start + BATCH_SIZE]
-            yield Batch(list(filter(matches, batch)), len(batch), 0)
+            yield Batch(batch if pattern == "*" else list(filter(matches, batch)), len(batch), 0)
 
     def delete(self, names: list[str]) -> int:
         with self._lock:
             return sum(self._entries.pop(name, None) is not None for name in names)
 
     def drop_expired(self) -> None:
+        with self._lock:
+            if time.time() < self._next_expiry:
+                return
+            self._next_expiry = inf
         for batch in self.scan("*"):
             now = time.time()
             with self._lock:
-                for name in batch.names:
+                for name in filter(self._entries.__contains__, batch.names):
                     # Through the base class, since an ordinary read would count as a use.
-                    if name in self._entries and super(LRUCache, self._entries).__getitem__(name).expires_at <= now:
+                    expires_at = super(LRUCache, self._entries).__getitem__(name).expires_at
+                    if expires_at <= now:
                         del self._entries[name]
+                    else:
+                        self._next_expiry = min(self._next_expiry, expires_at)
 
     def key_count(self) -> int:
         return len(self._entries)

@@ -14,7 +14,6 @@ from toolplane.api.http import Response
 from toolplane.mcp import messages
 from toolplane.mcp.messages import MAX_BATCH, ProtocolError, Reply
 from toolplane.mcp.protocol import Exchange
-from tools import jsonvalue
 from tools.errors import GatewayError, ValidationFailed
 
 _EVENT = b"event: message\ndata: %b\n\n"
@@ -66,7 +65,7 @@ class McpView(GatewayView):
     def error_body(self, error: GatewayError) -> bytes:
         if isinstance(error, ProtocolError):
             return messages.error_body(None, error)
-        return jsonvalue.encode(error.body())
+        return super().error_body(error)
 
     def resource_path(self) -> str:
         return self.http_request.path.removesuffix("/")
