@@ -60,7 +60,7 @@ def database(name: str, default_file: Path) -> dict[str, Any]:
     if config.get("ENGINE") == "django.db.backends.sqlite3" and config["NAME"] != ":memory:":
         # IMMEDIATE: a transaction takes the write lock at its start, where it can wait for it.
         # The large cache and the rare checkpoints are for the audit indexes, whose pages are written again and again.
-        tuning = ("cache_size=-16384", "wal_autocheckpoint=16384", "journal_size_limit=134217728")
+        tuning = ("cache_size=-8192", "wal_autocheckpoint=16384", "journal_size_limit=134217728")
         pragmas = "; ".join(f"PRAGMA {each}" for each in ("journal_mode=WAL", "synchronous=FULL", *tuning))
         return config | {"OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 15, "init_command": pragmas}}
     if config.get("ENGINE") == "django.db.backends.postgresql" and config["NAME"]:

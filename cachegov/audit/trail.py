@@ -4,6 +4,7 @@ import logging
 import secrets
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
@@ -72,28 +73,29 @@ def adopt_orphans() -> None:
     """Loads what dead processes left in the data folder."""
     with suppress(OSError):
         for owner, lines in spool.orphans():
-            load(lines)
+            load([lines])
             Worker.objects.filter(pk=owner).delete()
 
 
-def load(*segments: bytes) -> None:
+def load(segments: Iterable[bytes]) -> None:
     """All or nothing, and harmless to repeat, as happens after a death between the commit and the file's removal."""
-    if not any(segments):
-        return
     with transaction.atomic():
-        new: list[Record] = []
-        for records in map(_parse, segments):
-            rows = list(map(msgspec.structs.astuple, records))
-            if insert_rows(AuditRecord, Record.__struct_fields__, rows, "ON CONFLICT DO NOTHING"):
-                new += records
-        if tally := rollups.tally(new):
+        if tally := rollups.tally(_insert(segments)):
             tally.save()
+
+
+def _insert(segments: Iterable[bytes]) -> Iterator[Record]:
+    """Yields the records that are new. Only one segment's are in memory at a time."""
+    for records in map(_parse, segments):
+        rows = list(map(msgspec.structs.astuple, records))
+        if insert_rows(AuditRecord, Record.__struct_fields__, rows, "ON CONFLICT DO NOTHING"):
+            yield from records
 
 
 def _load_sealed() -> None:
     waiting = len(spool.sealed)
     while count := min(waiting, SEGMENTS_PER_LOAD):
-        load(*(spool.sealed[index].read() for index in range(count)))
+        load(spool.sealed[index].read() for index in range(count))
         for _ in range(count):
             spool.sealed.popleft().discard()
         waiting -= count
