@@ -1,3 +1,4 @@
+import psycopg
 import pytest
 
 from tests.postgres.sources import Database
@@ -22,6 +23,10 @@ def make_database(cluster, memory_gateway):
     yield make
     for each in made:
         each.admin.close()
+        if each.server is cluster:
+            # The gateway would go on pruning its log, and those commits would end later tests' untracked entries.
+            with psycopg.connect(cluster.url(), autocommit=True) as connection:
+                connection.execute(f"DROP DATABASE IF EXISTS {each.name} WITH (FORCE)")
 
 
 @pytest.fixture
