@@ -1,4 +1,3 @@
-import psycopg
 import pytest
 
 from tests.postgres.sources import Database
@@ -24,9 +23,7 @@ def make_database(cluster, memory_gateway):
     for each in made:
         each.admin.close()
         if each.server is cluster:
-            # The gateway would go on pruning its log, and those commits would end later tests' untracked entries.
-            with psycopg.connect(cluster.url(), autocommit=True) as connection:
-                connection.execute(f"DROP DATABASE IF EXISTS {each.name} WITH (FORCE)")
+            each.drop()
 
 
 @pytest.fixture

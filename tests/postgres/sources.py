@@ -35,6 +35,11 @@ class Database:
             {setup}""")
         self.configure(**source)
 
+    def drop(self):
+        """The gateway would go on pruning its log, and those commits would end later tests' untracked entries."""
+        with psycopg.connect(self.server.url(), autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE IF EXISTS {self.name} WITH (FORCE)")
+
     def connect(self):
         return psycopg.connect(self.admin_url, autocommit=True)
 

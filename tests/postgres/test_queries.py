@@ -125,6 +125,7 @@ def ask(cluster, memory_gateway):
     name = db.tool(mode="query")
     with db.admin:
         yield lambda sql: db.alice.on(interface="mcp").call(name, {"sql": sql})
+    db.drop()
 
 
 @pytest.mark.parametrize("sql", ALLOWED)
