@@ -43,6 +43,14 @@ def write(record: Record, status: int = 200) -> None:
     spool.append(_encode(record) + b"\n", checked=record.action == "call" and record.outcome not in ("hit", "refused"))
 
 
+def write_success(record: Record, status: int) -> None:
+    """For a request that was answered without the pipeline. Does nothing for a record that has been written."""
+    if not record.status:
+        if record.outcome == "refused":
+            record.outcome = "ok"
+        write(record, status)
+
+
 def write_failure(record: Record, error: GatewayError) -> None:
     """Does nothing for a record that has been written. The refusal stands even if the spool does not take it."""
     if not record.status:

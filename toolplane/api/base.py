@@ -66,10 +66,8 @@ class GatewayView(APIView):
             if handler is None:
                 raise MethodNotAllowed("This route does not take that method.")
             response: Response = handler(request, **kwargs)
-            if not record.status and not response.streaming:
-                if record.outcome == "refused":
-                    record.outcome = "ok"
-                trail.write(record, response.status_code)
+            if not response.streaming:
+                trail.write_success(record, response.status_code)
         except Exception as error:
             response = self.error_reply(pipeline.record_failure(record, _translate(error)))
         response["X-Request-Id"] = record.id

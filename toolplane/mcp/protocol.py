@@ -56,9 +56,7 @@ class Exchange:
                 reply = yield from self._call(params)
             else:
                 reply = Reply(messages.result(self._id, self._describe(method, params), self._current))
-            if not record.status:
-                record.outcome = "ok" if record.outcome == "refused" else record.outcome
-                trail.write(record, reply.status)
+            trail.write_success(record, reply.status)
             return reply
         except Exception as problem:
             return self._failure(pipeline.record_failure(record, problem))
