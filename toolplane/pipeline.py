@@ -69,7 +69,7 @@ def run(call: ToolCall, record: Record) -> Steps[Entry]:
             trail.write(record)
             return entry
 
-        trail.spool.check()
+        trail.reserve(record)
         try:
             entry = yield from serving.obtain(want)
         except GatewayError as error:

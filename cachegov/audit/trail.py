@@ -29,6 +29,8 @@ _encode = msgspec.json.Encoder().encode
 _decoder = msgspec.json.Decoder(Record)
 _loading = threading.Lock()
 _drained_at = 0.0
+# The ids of requests that `reserve` has let go ahead.
+_reserved: set[str] = set()
 
 
 def identify(record: Record, caller: Caller) -> None:
@@ -36,11 +38,19 @@ def identify(record: Record, caller: Caller) -> None:
     record.environment, record.via = caller.environment, caller.via
 
 
+def reserve(record: Record) -> None:
+    """Before work that must not be done unrecorded. The spool then takes this record even past its bound."""
+    spool.check()
+    _reserved.add(record.id)
+
+
 def write(record: Record, status: int = 200) -> None:
     """Call it before answering. If it raises, the answer must not be sent."""
     record.status = status
     record.micros = max(0, int((time.time() - time_of(record.id)) * 1e6))
-    spool.append(_encode(record) + b"\n", checked=record.action == "call" and record.outcome not in ("hit", "refused"))
+    if reserved := record.id in _reserved:
+        _reserved.remove(record.id)
+    spool.append(_encode(record) + b"\n", checked=reserved)
 
 
 def write_success(record: Record, status: int) -> None:

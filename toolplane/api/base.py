@@ -169,8 +169,10 @@ class ManagementView(GatewayView):
 
     def admit(self, headers: dict[str, Any]) -> None:
         super().admit(headers)
-        trail.spool.check()
+        trail.reserve(self.record)
         self._held.enter_context(_management_turns.take())
+        # Rights may have changed during the wait for a turn.
+        self.sign_in()
         self.record.action = f"{self.action}:{headers['REQUEST_METHOD'].lower()[:10]}"
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Response:

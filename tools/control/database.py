@@ -12,6 +12,7 @@ from django.db import Error, connection
 from tools.errors import ControlUnavailable, Overloaded
 
 T = TypeVar("T")
+TURNS = 6
 logger = logging.getLogger(__name__)
 
 
@@ -52,7 +53,7 @@ class Turns:
     """For requests that use the database from their own thread. A few at a time leave the lanes their connections."""
 
     def __init__(self) -> None:
-        self._free = threading.Semaphore(6)
+        self._free = threading.Semaphore(TURNS)
 
     @contextmanager
     def take(self) -> Iterator[None]:
