@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import cache, lru_cache
 from http.client import responses
 from io import BytesIO
@@ -37,7 +38,8 @@ def _serve_admin(environ: dict[str, Any], start_response: Callable[..., Any]) ->
     if len(body.getbuffer()) < min(int(environ.get("CONTENT_LENGTH") or 0), settings.DATA_UPLOAD_MAX_MEMORY_SIZE):
         return _refuse(ValidationFailed("The form did not arrive whole."), start_response)
     try:
-        with _admin_turns.take():
+        # Static files need no database.
+        with nullcontext() if environ["PATH_INFO"].startswith("/static/") else _admin_turns.take():
             return _admin_handler()(environ, start_response)
     except Overloaded as error:
         return _refuse(error, start_response)
