@@ -37,7 +37,7 @@ class ControlState:
         # Guards the memo's writes, and everything below.
         self._lock = threading.Lock()
         self._dependents: defaultdict[str, set[Hashable]] = defaultdict(set)
-        self._remembered = 0
+        self._topics: dict[Hashable, tuple[str, ...]] = {}
         self._updates = 0
         self._recent: deque[Touched] = deque(maxlen=64)
 
@@ -97,10 +97,10 @@ class ControlState:
         known: T | None = self.memo.get(key)
         if known is not None and known == value:
             return known
-        if self._remembered >= MAX_REMEMBERED:
+        if len(self.memo) >= MAX_REMEMBERED:
             self._forget(None)
-        self._remembered += 1
-        self.memo[key] = value
+        self._unlink(key)
+        self.memo[key], self._topics[key] = value, tuple(topics)
         for topic in topics:
             self._dependents[topic].add(key)
         return value
@@ -146,10 +146,16 @@ class ControlState:
         if touched is None:
             self.memo.clear()
             self._dependents.clear()
-            self._remembered = 0
-        for topic in touched or ():
-            for key in self._dependents.pop(topic, ()):
-                self.memo.pop(key, None)
+            self._topics.clear()
+        for key in {key for topic in touched or () for key in self._dependents.get(topic, ())}:
+            del self.memo[key]
+            self._unlink(key)
+
+    def _unlink(self, key: Hashable) -> None:
+        for topic in self._topics.pop(key, ()):
+            self._dependents[topic].remove(key)
+            if not self._dependents[topic]:
+                del self._dependents[topic]
 
 
 state = ControlState()
