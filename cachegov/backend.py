@@ -9,9 +9,7 @@ from cachegov.leases import Leases
 from cachegov.pressure import Seats
 from cachegov.store.base import Store
 from cachegov.store.limits import LocalLimits, RedisLimits
-from cachegov.store.link import RedisLink
 from cachegov.store.memory import MemoryStore
-from cachegov.store.redis import RedisStore
 from tools.keys import derive_key, keyed_digest
 
 
@@ -43,7 +41,11 @@ def redis_namespace() -> str:
 def _build() -> Backend:
     store: Store
     if settings.REDIS_URL:
+        # A process without Redis is spared the time and memory of these imports.
         from django_redis import get_redis_connection
+
+        from cachegov.store.link import RedisLink
+        from cachegov.store.redis import RedisStore
 
         link = RedisLink(get_redis_connection("entries"))
         store = RedisStore(link, redis_namespace(), derive_key("entries"))

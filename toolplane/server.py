@@ -40,6 +40,8 @@ def serve(host: str, port: int, workers: int) -> None:
     with suppress(ValueError, OSError):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536) if most > 0 else 65_536, most))
+    # Workers inherit this. glibc's arenas, eight to a core, would each keep what their threads have freed.
+    os.environ.setdefault("MALLOC_ARENA_MAX", "1")
     server = Granian(
         "toolplane.wsgi:application",
         address=host,

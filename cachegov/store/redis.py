@@ -4,8 +4,9 @@ import math
 import time
 from collections.abc import Iterator
 
-from cachegov.entry import Entry, Envelope
+from cachegov.entry import Entry
 from cachegov.store.base import Batch, Lease, Note, Usage
+from cachegov.store.envelope import Envelope
 from cachegov.store.link import RedisLink
 
 SCAN_COUNT = 2000
