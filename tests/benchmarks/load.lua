@@ -1,5 +1,5 @@
 -- Arguments: a file of raw requests separated by NUL, a file of their numbers in the order to send them
--- (or "-" for the order of the file), and texts that every reply must hold.
+-- (or "-" for the order of the file), the place in that order to begin at, and texts that every reply must hold.
 local threads = {}
 
 function setup(thread)
@@ -7,14 +7,14 @@ function setup(thread)
 end
 
 function init(args)
-  requests, order, expected, position, wrong = {}, {}, {}, 0, 0
+  requests, order, expected, position, wrong = {}, {}, {}, tonumber(args[3]), 0
   for raw in io.open(args[1], "rb"):read("*a"):gmatch("[^%z]+") do table.insert(requests, raw) end
   if args[2] == "-" then
     for number = 1, #requests do order[number] = number end
   else
     for line in io.lines(args[2]) do table.insert(order, tonumber(line)) end
   end
-  for index = 3, #args do table.insert(expected, args[index]) end
+  for index = 4, #args do table.insert(expected, args[index]) end
 end
 
 function request()

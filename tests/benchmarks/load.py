@@ -14,7 +14,7 @@ from tests.support.gateway import CURRENT, MCP_META, Server
 from tests.support.manifests import unique
 from tests.support.programs import program
 
-ROUNDS, SECONDS, CONNECTIONS = 3, 4, 32
+ROUNDS, SECONDS, CONNECTIONS = 5, 3, 32
 _CORES = sorted(os.sched_getaffinity(0))
 ON_SERVER_CORE = ("taskset", "-c", str(_CORES[0]))
 HIT = '"outcome":"hit"'
@@ -75,6 +75,8 @@ class Load:
     expected: tuple
     order: list | None = None
     connections: int = CONNECTIONS
+    # Each round goes on where the last one stopped, so that no cache sees the same few keys again and again.
+    sent: int = 0
 
     def __post_init__(self):
         self.files = [self.folder / unique("requests"), self.folder / unique("order") if self.order else "-"]
@@ -92,12 +94,13 @@ class Load:
             "-s",
             Path(__file__).with_name("load.lua"),
         ]
-        return [program("wrk"), *options, self.server.url, "--", *self.files, *self.expected]
+        return [program("wrk"), *options, self.server.url, "--", *self.files, str(self.sent), *self.expected]
 
     def run(self, seconds, *, strict=True):
         output = subprocess.run(self.command(seconds), capture_output=True, text=True, check=True).stdout
         figures = json.loads(output.splitlines()[-1])
         assert not (strict and figures["wrong"]), figures
+        self.sent += figures["requests"]
         began = time.monotonic()
         if isinstance(self.server, Server):
             # This returns once the audit backlog is in the database, and its time counts against us.

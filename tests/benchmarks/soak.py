@@ -21,7 +21,7 @@ def run(folder, scale):
         requests = [
             mcp_request(stage.user.token, "list_orders", {"kilobytes": 2, "status": str(n)}) for n in range(KEYS)
         ]
-        order = random.Random(1).choices(range(KEYS), [1 / rank for rank in range(1, KEYS + 1)], k=300_000)
+        order = random.Random(1).choices(range(KEYS), [1 / rank for rank in range(1, KEYS + 1)], k=1_000_000)
         load, sizes = Load(stage.server, folder, requests, (LAST_ROW,), order), []
         for _ in range(SAMPLES):
             load.run(max(1, int(60 * scale)))

@@ -79,7 +79,7 @@ def run(folder, scale):
             ]
             for warming in [in_background(send_each, stage.server, requests[start::8]) for start in range(8)]:
                 warming.result()
-            order = chance.choices(range(keys), [1 / rank for rank in range(1, keys + 1)], k=200_000)
+            order = chance.choices(range(keys), [1 / rank for rank in range(1, keys + 1)], k=1_000_000)
             spread = Load(stage.server, folder, requests, (LAST_ROW, HIT), order)
             usual, many, writing = compare(stage.calls(stage.server), spread, WhileWriting(spread, stage.user))
         yield share_of(f"{size}, {backend}", many, usual, 0.8)
