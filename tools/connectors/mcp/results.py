@@ -1,5 +1,7 @@
 """Reads and redacts a whole MCP result."""
 
+import json
+from contextlib import suppress
 from typing import Any
 
 from tools import jsonvalue
@@ -63,9 +65,11 @@ def _redact_copies(value: Any, fields: tuple[str, ...], found: set[str], depth: 
     """Also inside strings that hold JSON, which is how many tools return their data."""
     if depth > MAX_DEPTH:
         raise unredactable()
-    if isinstance(value, str) and (parsed := _parse(value)) is not None:
+    if isinstance(value, str) and _looks_like_json(value):
         inside: set[str] = set()
-        parsed = _redact_copies(parsed, fields, inside, depth + 1)
+        parsed = _redact_copies(_parse(value), fields, inside, depth + 1)
+        if not inside and _member_names(value).intersection(fields):
+            raise unredactable()
         found |= inside
         return jsonvalue.as_text(parsed) if inside else value
     if isinstance(value, dict):
@@ -77,6 +81,18 @@ def _redact_copies(value: Any, fields: tuple[str, ...], found: set[str], depth: 
 def _parse(text: str) -> Any:
     """None unless the text is a JSON object or array."""
     try:
-        return jsonvalue.decode(text.encode(), MAX_DEPTH) if text.lstrip().startswith(("{", "[")) else None
+        return jsonvalue.decode(text.encode(), MAX_DEPTH) if _looks_like_json(text) else None
     except jsonvalue.InvalidJson:
         return None
+
+
+def _looks_like_json(text: str) -> bool:
+    return text.lstrip().startswith(("{", "["))
+
+
+def _member_names(text: str) -> set[str]:
+    """Those that a lenient reader finds. `_parse` refuses NaN and lone surrogates, and drops a repeated member."""
+    names: set[str] = set()
+    with suppress(ValueError, RecursionError):
+        json.loads(text, strict=False, parse_int=str, object_pairs_hook=lambda pairs: names.update(dict(pairs)))
+    return names
