@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from time import monotonic
 from typing import Any
@@ -88,14 +88,19 @@ async def _list(url: str, headers: Mapping[str, str]) -> tuple[str, list[dict[st
 
 
 async def _send(
-    session: ClientSession, request: types.ClientRequest, operation: wire.Operation, **telling: Any
+    session: ClientSession,
+    request: types.ClientRequest,
+    operation: wire.Operation,
+    *,
+    quote: bool = False,
+    secrets: Sequence[str] = (),
 ) -> dict[str, Any]:
     wire.operation.set(operation)
     operation.ended = False
     try:
         return (await session.send_request(request, _Verbatim)).root
     except Exception as error:
-        raise failures.translate(error, operation, **telling) from None
+        raise failures.translate(error, operation, quote=quote, secrets=secrets) from None
     finally:
         operation.ended = True
 

@@ -50,8 +50,8 @@ def _roles(link: Link, source: SourceSpec, survey: dict[str, Any]) -> Iterator[F
     refused = bool(source.identity.templates)
     for role, reason in escapes.items():
         effect = "Calls as this role are refused." if refused else "Every caller acts as this role."
-        level: Any = "error" if refused and not varies else "warning"
-        yield Finding(level, "roles", f"{role} escapes row-level security: {reason}. {effect}")
+        message = f"{role} escapes row-level security: {reason}. {effect}"
+        yield Finding("error" if refused and not varies else "warning", "roles", message)
     if not escapes:
         yield Finding("ok", "roles", f"Row-level security applies to {_listed(acting)}.")
     if views := survey["unboundViews"]:
@@ -84,8 +84,8 @@ def _freshness(link: Link, name: str, source: SourceSpec, survey: dict[str, Any]
 def _unseen_changes(link: Link, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
     exact = source.freshness == "exact"
     bypassed = "Calls that read it bypass the cache."
+    lag = f"Results can lag by {source.max_age_seconds} s." if exact else "Results can lag by their TTL."
     for subject in link.ask_alone(own("clocks", survey["secured"], survey["views"])) or ():
-        lag = f"Results can lag by {f'{source.max_age_seconds} s' if exact else 'their TTL'}."
         effect = bypassed if exact and subject.startswith("policy") else lag
         yield Finding("warning", "clock", f"The {subject} depends on the clock or on chance. {effect}")
     for table in survey["foreign"] if exact else ():

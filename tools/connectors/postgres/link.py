@@ -25,7 +25,10 @@ MAX_MESSAGE_BYTES = 16 * 2**20
 _SLICE_SECONDS = 0.05
 # Advisory locks outlive a transaction.
 UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
-_STEP_ASIDE = ("SAVEPOINT aside", "SET LOCAL search_path = pg_catalog, pg_temp", "SET LOCAL jit = off")
+BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+# For the connector's own SQL: no name in it may resolve to a user's object, and it is too short to gain from JIT.
+OWN_SQL_SETTINGS = ("SET LOCAL search_path = pg_catalog, pg_temp", "SET LOCAL jit = off")
+_STEP_ASIDE = ("SAVEPOINT aside", *OWN_SQL_SETTINGS)
 _STEP_BACK = ("ROLLBACK TO aside", "RELEASE aside")
 
 Row = tuple[bytes | None, ...]
@@ -94,16 +97,15 @@ class Link:
 
     def ask(self, *statements: Statement | str) -> Any:
         """The JSON that the last statement gives."""
-        return json_of(self.run(*statements)[-1])
+        return _json_of(self.run(*statements)[-1])
 
     def ask_aside(self, *statements: Statement | str) -> Any:
         """Within a transaction, out of reach of its search path, and leaving no lock or setting in it."""
-        return json_of(self.run(*_STEP_ASIDE, *statements, *_STEP_BACK)[-1 - len(_STEP_BACK)])
+        return _json_of(self.run(*_STEP_ASIDE, *statements, *_STEP_BACK)[-1 - len(_STEP_BACK)])
 
     def ask_alone(self, *statements: Statement | str) -> Any:
         """The same in a transaction of its own."""
-        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        return json_of(self.run(begin, *_STEP_ASIDE[1:], *statements, "ROLLBACK")[-2])
+        return _json_of(self.run(BEGIN_READ, *OWN_SQL_SETTINGS, *statements, "ROLLBACK")[-2])
 
     def describe(self, statement: Statement) -> PGresult:
         """The types of its parameters and columns. The server refuses more than one statement."""
@@ -162,7 +164,7 @@ class Link:
         return bool(poll.poll(seconds * 1000))
 
 
-def json_of(result: PGresult) -> Any:
+def _json_of(result: PGresult) -> Any:
     return jsonvalue.decode((result.ntuples and result.get_value(0, 0)) or b"null")
 
 

@@ -13,8 +13,8 @@ from tools.connectors.postgres.link import Row
 from tools.connectors.postgres.redaction import redact_rows
 from tools.errors import Conflict, ValidationFailed
 
-DEFAULT_MAX_ROWS = 1000
-DEFAULT_MAX_BYTES = 2**20
+DEFAULT_PAGE_ROWS = 1000
+DEFAULT_PAGE_BYTES = 2**20
 
 
 class Page:
@@ -22,11 +22,11 @@ class Page:
         execution = call.target.tool.execution
         self._call, self._columns, self._start = call, columns, start
         self._is_volatile = is_volatile
-        self.max_bytes = execution.max_bytes or DEFAULT_MAX_BYTES
+        self.max_bytes = execution.max_bytes or DEFAULT_PAGE_BYTES
         self.rows: list[list[Any]] = []
         self.truncated = False
         self._skipped = start.rows if start else 0
-        self._end = self._skipped + (execution.max_rows or DEFAULT_MAX_ROWS)
+        self._end = self._skipped + (execution.max_rows or DEFAULT_PAGE_ROWS)
         # The count and digest of the rows on this page and the earlier ones.
         self._count = 0
         self._digest = hashlib.blake2b(jsonvalue.encode(columns.described), digest_size=cursors.DIGEST_BYTES)

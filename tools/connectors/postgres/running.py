@@ -11,7 +11,7 @@ from tools.connectors.postgres import cursors, footprints, transactions
 from tools.connectors.postgres.columns import columns_of
 from tools.connectors.postgres.declared import Declared, Slot, declare
 from tools.connectors.postgres.failures import DatabaseDenied, Overtaken, failure_of
-from tools.connectors.postgres.link import Link
+from tools.connectors.postgres.link import OWN_SQL_SETTINGS, Link
 from tools.connectors.postgres.names import check_names
 from tools.connectors.postgres.pages import Page
 from tools.connectors.postgres.parameters import bind
@@ -68,7 +68,7 @@ def _read(call: Call, query: Query | None, start: cursors.Position | None) -> Re
         scans = footprints.count_scans(link) if proves else None
         try:
             statement, page = _prepare(
-                link, call, Declared(query.sql) if query else _own_read(link, call), start, is_volatile=is_volatile
+                link, call, Declared(query.sql) if query else _declared_read(link, call), start, is_volatile=is_volatile
             )
             _fetch(link, statement, page)
         except (psycopg.errors.UndefinedColumn, psycopg.errors.InsufficientPrivilege):
@@ -96,11 +96,11 @@ def _read(call: Call, query: Query | None, start: cursors.Position | None) -> Re
     )
 
 
-def _own_read(link: Link, call: Call) -> Declared:
+def _declared_read(link: Link, call: Call) -> Declared:
     execution = call.target.tool.execution
     if execution.mode == "read":
         return declare(execution.sql or "", writes=False)
-    link.run("SET LOCAL search_path = pg_catalog, pg_temp", "SET LOCAL jit = off")
+    link.run(*OWN_SQL_SETTINGS)
     return Declared(own_sql("schema"), (Slot("search"),))
 
 

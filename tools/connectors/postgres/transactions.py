@@ -7,7 +7,7 @@ import psycopg
 
 from tools.connectors.base import Call
 from tools.connectors.postgres.failures import DatabaseDenied
-from tools.connectors.postgres.link import UNLOCK, Link
+from tools.connectors.postgres.link import BEGIN_READ, UNLOCK, Link
 from tools.connectors.postgres.statements import Statement, own
 
 LOCK_TIMEOUT_MS = 5000
@@ -57,7 +57,7 @@ def begin(link: Link, call: Call) -> Acting:
         # A cached plan can hold the last caller's value of a function that is wrongly marked IMMUTABLE.
         acting = Acting(
             *link.ask(
-                "BEGIN READ WRITE" if writes else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+                "BEGIN READ WRITE" if writes else BEGIN_READ,
                 "DISCARD PLANS",
                 own("settings", settings),
                 _WHO,

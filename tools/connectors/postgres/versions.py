@@ -6,7 +6,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from tools.connectors.postgres import proofs
-from tools.connectors.postgres.link import Link
+from tools.connectors.postgres.link import BEGIN_READ, Link
 from tools.connectors.postgres.proofs import Moment, Proof
 from tools.connectors.postgres.statements import own
 from tools.control.database import writer
@@ -38,7 +38,7 @@ class Observation(NamedTuple):
 
 def observe(link: Link) -> Observation:
     began = monotonic()
-    link.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    link.run(BEGIN_READ)
     moment, version = proofs.read_moment(link), link.ask_aside(own("version"))
     is_tracked = not moment.is_standby and proofs.is_installed(link)
     proof = proofs.prove(link, moment, []) if is_tracked else Proof(moment)
