@@ -1,4 +1,4 @@
-"""Each outcome's colour and meaning."""
+"""Each outcome's colour, and which outcomes count as reuse."""
 
 from cachegov.models import AuditRecord
 from tools.admin import cells

@@ -51,9 +51,9 @@ class CacheForm(ManifestForm):
 
     def document(self) -> dict[str, Any]:
         assert self.row is not None
-        # Only what differs, so that a scope which was left to its default stays so.
-        unchanged = ("stamp", "scope") if self.cleaned_data["scope"] == self.initial["scope"] else ("stamp",)
-        values = {name: value for name, value in self.cleaned_data.items() if name not in unchanged}
+        # The scope is written only if it was changed, so that one which was left to its default stays so.
+        left_out = ("stamp", "scope") if self.cleaned_data["scope"] == self.initial["scope"] else ("stamp",)
+        values = {name: value for name, value in self.cleaned_data.items() if name not in left_out}
         return with_fields(self.row.manifest, "spec.cache", **values)
 
 

@@ -10,7 +10,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, Streami
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
-from cachegov.admin.finding import RequestFilters, RequestIdField, as_csv, requests_matching
+from cachegov.admin.export import as_csv
+from cachegov.admin.finding import RequestFilters, RequestIdField, requests_matching
 from cachegov.admin.outcomes import outcome_badge
 from cachegov.audit import trail
 from cachegov.audit.explain import PARTS, differences, explain

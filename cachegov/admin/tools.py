@@ -126,6 +126,7 @@ class ToolPages(ResourcePages):
         return Facts(facts, title="As it stands", half=True)
 
     def _links(self, tools: list[tuple[int, str]]) -> str:
+        # Those beyond the limit are only counted, so they need no link.
         shown = [cells.link(name, self.url("change", pk)) for pk, name in tools[:MAX_NAMED]]
         return cells.listed([*shown, *tools[MAX_NAMED:]], MAX_NAMED)
 

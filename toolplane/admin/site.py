@@ -109,10 +109,8 @@ class Site(UnfoldAdminSite):  # type: ignore[misc]
         ]
 
     def _item(self, request: HttpRequest, model: Any) -> dict[str, Any]:
-        pages, link = (
-            self.get_model_admin(model),
-            cells.url(f"{model._meta.app_label}_{model._meta.model_name}_changelist"),
-        )
+        pages = self.get_model_admin(model)
+        link = cells.url(f"{model._meta.app_label}_{model._meta.model_name}_changelist")
         return {
             "title": pages.title,
             "icon": pages.icon,

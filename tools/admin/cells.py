@@ -27,6 +27,10 @@ def badge(text: object, tone: Tone = "plain") -> SafeString:
     return format_html('<span class="tp-badge tp-{}">{}</span>', tone, text)
 
 
+def validity(expires_at: datetime | None) -> SafeString:
+    return badge("expired") if expires_at and expires_at <= datetime.now(UTC) else badge("active", "good")
+
+
 def code(text: object) -> str:
     return format_html("<code>{}</code>", text) if text else NOTHING
 

@@ -6,15 +6,16 @@ from typing import Any, ClassVar
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest
+from msgspec import structs
 
-from tools.admin.fields import LinesField, MappingField, MomentField, NameField, names_of, tenant_names
+from tools.admin.fields import MappingField
 from tools.admin.pages import actor_of
 from tools.errors import Conflict, GatewayError
 from tools.manifests import kinds
 from tools.manifests.applying import apply, validate_all
 from tools.manifests.documents import Document
 from tools.manifests.parsing import FieldError, to_document
-from tools.models import Principal, Resource, Tool
+from tools.models import Resource
 
 # What messages call the text, where they would name a file.
 ORIGIN = "Manifest"
@@ -136,36 +137,12 @@ class SpecForm(ManifestForm):
         self.fields["name"].disabled = row is not None
 
     def values_of(self, manifest: Any) -> dict[str, Any]:
-        spec = manifest.spec
-        names = zip(spec.__struct_encode_fields__, spec.__struct_fields__, strict=True)
-        return {"name": manifest.name, **{written: getattr(spec, name) for written, name in names}}
+        spec = {field.encode_name: getattr(manifest.spec, field.name) for field in structs.fields(manifest.spec)}
+        return {"name": manifest.name, **spec}
 
     def document(self) -> dict[str, Any]:
         spec = {name: value for name, value in self.cleaned_data.items() if name not in ("name", "stamp")}
         return _document(self.kind, self.cleaned_data["name"], spec)
-
-
-class TenantForm(SpecForm):
-    attributes = MappingField(
-        4, required=False, help_text="What sources can be told about a caller, in YAML: customers: [c1, c2]"
-    )
-
-
-class GroupForm(TenantForm):
-    tenant = NameField(tenant_names, initial=kinds.DEFAULT_TENANT)
-    roles = LinesField(help_text="One on each line.")
-    field_order = ["name", "tenant", "roles", "groups", "attributes"]
-
-
-class PrincipalForm(GroupForm):
-    groups = LinesField(help_text="One on each line. They must belong to the same tenant.")
-    active = forms.BooleanField(required=False, initial=True, help_text="The tokens of an inactive one are refused.")
-
-
-class ApprovalForm(SpecForm):
-    principal = NameField(names_of(Principal))
-    tool = NameField(names_of(Tool))
-    expiresAt = MomentField(label="Expires (UTC)", help_text="Leave empty for an approval with no end.")
 
 
 def _document(kind: str, name: str, spec: dict[str, Any]) -> dict[str, Any]:

@@ -4,16 +4,39 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from django import forms
 from django.http import HttpRequest
-from django.utils import timezone
 
 from tools.admin import cells, editing
-from tools.admin.fields import NameFilter, tenant_names
+from tools.admin.fields import LinesField, MappingField, MomentField, NameField, NameFilter, names_of, tenant_names
 from tools.admin.pages import BulkAction, Search
 from tools.admin.panels import Button
 from tools.admin.resources import ResourcePages
 from tools.manifests import kinds
-from tools.models import Resource
+from tools.models import Principal, Resource, Tool
+
+
+class TenantForm(editing.SpecForm):
+    attributes = MappingField(
+        4, required=False, help_text="What sources can be told about a caller, in YAML: customers: [c1, c2]"
+    )
+
+
+class GroupForm(TenantForm):
+    tenant = NameField(tenant_names, initial=kinds.DEFAULT_TENANT)
+    roles = LinesField(help_text="One on each line.")
+    field_order = ["name", "tenant", "roles", "groups", "attributes"]
+
+
+class PrincipalForm(GroupForm):
+    groups = LinesField(help_text="One on each line. They must belong to the same tenant.")
+    active = forms.BooleanField(required=False, initial=True, help_text="The tokens of an inactive one are refused.")
+
+
+class ApprovalForm(editing.SpecForm):
+    principal = NameField(names_of(Principal))
+    tool = NameField(names_of(Tool))
+    expiresAt = MomentField(label="Expires (UTC)", help_text="Leave empty for an approval with no end.")
 
 
 class TenantFilters(Search):
@@ -24,7 +47,7 @@ class TenantPages(ResourcePages):
     icon, add_label = "apartment", "Add tenant"
     lead = "No cache entry is ever shared between tenants. A principal that names none belongs to the tenant default."
     columns = ("Tenant", "Attributes", "Changed (UTC)")
-    editor = editing.TenantForm
+    editor = TenantForm
 
     def summary(self, spec: kinds.TenantSpec) -> Sequence[object]:
         return [cells.listed(spec.attributes)]
@@ -39,7 +62,7 @@ class GroupPages(ResourcePages):
     icon, add_label = "groups", "Add group"
     lead = "A group gives its roles and attributes to the principals that name it."
     columns = ("Group", "Tenant", "Roles", "Attributes", "Changed (UTC)")
-    filters, editor = TenantFilters, editing.GroupForm
+    filters, editor = TenantFilters, GroupForm
 
     def summary(self, spec: kinds.GroupSpec) -> Sequence[object]:
         return spec.tenant, cells.listed(spec.roles), cells.listed(spec.attributes)
@@ -49,7 +72,7 @@ class PrincipalPages(ResourcePages):
     icon, add_label = "badge", "Add principal"
     lead = "The agents and people that call tools. Editing one retires its tenant's cache entries."
     columns = ("Principal", "State", "Tenant", "Roles", "Groups", "Changed (UTC)")
-    filters, editor = TenantFilters, editing.PrincipalForm
+    filters, editor = TenantFilters, PrincipalForm
     deletion_note = "Its tokens are revoked, and its approvals deleted."
 
     def summary(self, spec: kinds.PrincipalSpec) -> Sequence[object]:
@@ -75,12 +98,10 @@ class ApprovalPages(ResourcePages):
     icon, add_label = "approval", "Add approval"
     lead = "An approval lets one principal call a tool that has requiresApproval."
     columns = ("Approval", "State", "Principal", "Tool", "Expires (UTC)", "Changed (UTC)")
-    editor = editing.ApprovalForm
+    editor = ApprovalForm
 
     def summary(self, spec: kinds.ApprovalSpec) -> Sequence[object]:
-        expired = spec.expires_at and spec.expires_at <= timezone.now()
-        state = cells.badge("expired") if expired else cells.badge("active", "good")
-        return state, spec.principal, spec.tool, cells.moment(spec.expires_at, "never")
+        return cells.validity(spec.expires_at), spec.principal, spec.tool, cells.moment(spec.expires_at, "never")
 
 
 class IdentityProviderPages(ResourcePages):

@@ -1,6 +1,7 @@
 """Pages for sources and plugins. Only the Check button connects to anything."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -71,11 +72,12 @@ class SourcePages(ResourcePages):
     def check_now(self, request: HttpRequest, pk: int) -> HttpResponse:
         row = self.row(pk)
         findings = [
-            {"environment": environment, "level": each.level, "subject": each.subject, "message": each.message}
+            {"environment": environment, **asdict(each)}
             for environment, found in check_source(row.name).items()
             for each in found
         ]
         latest = {"stamp": row.stamp, "findings": findings, "at": timezone.now()}
+        # The source may have been deleted during the check, so it is looked up again.
         SourceCheck.objects.update_or_create(source=self.row(pk), defaults=latest)
         return HttpResponseRedirect(self.url("change", pk))
 

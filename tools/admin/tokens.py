@@ -8,7 +8,6 @@ from django.contrib import messages
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
-from django.utils import timezone
 
 from tools.admin import cells
 from tools.admin.fields import LinesField, MomentField, NameField, names_of
@@ -50,7 +49,7 @@ class TokenPages(Pages):
             yield (
                 cells.code(token.id),
                 cells.described(token.principal, f"only as {', '.join(token.roles)}" if token.roles else ""),
-                _state(token),
+                cells.badge("revoked", "bad") if token.revoked_at else cells.validity(token.expires_at),
                 cells.listed(token.scopes),
                 token.environment,
                 cells.moment(token.created_at),
@@ -84,13 +83,6 @@ class TokenPages(Pages):
         for token in rows:
             tokens.revoke(token.id, actor_of(request))
         messages.success(request, f"Revoked {', '.join(token.id for token in rows)}.")
-
-
-def _state(token: Token) -> str:
-    if token.revoked_at:
-        return cells.badge("revoked", "bad")
-    expired = token.expires_at and token.expires_at <= timezone.now()
-    return cells.badge("expired") if expired else cells.badge("active", "good")
 
 
 class RevocationForm(forms.Form):
