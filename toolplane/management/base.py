@@ -1,10 +1,9 @@
 """What all commands share: `-o`, the check for `init`, and failures as one sentence."""
 
 import getpass
-import re
 import sys
 from argparse import SUPPRESS, ArgumentParser
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,13 @@ from django.core.management import BaseCommand, CommandParser
 from django.db import Error as DatabaseError
 
 from toolplane.installation import check_initialised
+from toolplane.management.terminal import Row, as_table, printable
 from tools import jsonvalue, yamltext
 from tools.errors import ControlUnavailable, GatewayError
 from tools.manifests.documents import MAX_FILE_BYTES, Document, read_bytes, read_path
 
-Row = Mapping[str, Any]
+# Beyond what any result or manifest may reach, with the reply around it.
+MAX_SHOWN_DEPTH = 400
 _FORMATS = ("table", "json", "yaml")
 
 
@@ -62,12 +63,12 @@ class GatewayCommand(BaseCommand):
 
     def fail(self, error: GatewayError) -> None:
         hint = f" {error.suggestion}" if "suggestion" in vars(error) else ""
-        self.stderr.write("\n".join(_printable(line) for line in f"Error: {error.message}{hint}".split("\n")))
+        self.stderr.write("\n".join(printable(line) for line in f"Error: {error.message}{hint}".split("\n")))
         sys.exit(1)
 
     def tell(self, line: str) -> None:
         """For the person at the terminal, apart from the data on standard output."""
-        self.stderr.write(_printable(line), style_func=str)
+        self.stderr.write(printable(line), style_func=str)
 
     @property
     def actor(self) -> str:
@@ -85,17 +86,14 @@ class GatewayCommand(BaseCommand):
             )
         ]
 
-    def show(self, value: Row | Sequence[Row], table: Sequence[Row] | None = None) -> None:
-        """Prints `value` in the chosen format. `table` replaces it for people."""
+    def show(self, value: Row | Sequence[Row]) -> None:
+        """Prints `value` in the chosen format."""
         encoded = jsonvalue.encode(value)
         if self.format == "json":
             self.stdout.write(jsonvalue.pretty(encoded))
             return
-        plain = jsonvalue.decode(encoded, max_depth=400)
-        if self.format == "yaml":
-            self.stdout.write(yamltext.dump(plain))
-        else:
-            self._tabulate(plain if table is None else jsonvalue.decode(jsonvalue.encode(table)))
+        plain = jsonvalue.decode(encoded, MAX_SHOWN_DEPTH)
+        self.stdout.write(yamltext.dump(plain) if self.format == "yaml" else as_table(plain))
 
     def show_manifests(self, documents: list[dict[str, Any]]) -> None:
         """In a form that `apply` reads."""
@@ -103,34 +101,3 @@ class GatewayCommand(BaseCommand):
             self.show(documents)
         else:
             self.stdout.write(yamltext.dump_all(documents), ending="")
-
-    def _tabulate(self, value: Row | Sequence[Row]) -> None:
-        from tabulate import tabulate
-
-        if isinstance(value, Mapping):
-            self.stdout.write(tabulate(list(_flatten(value)), tablefmt="plain", disable_numparse=True))
-        elif value:
-            rows = [[_cell(item) for item in row.values()] for row in value]
-            self.stdout.write(
-                tabulate(rows, [name.upper() for name in value[0]], tablefmt="plain", disable_numparse=True)
-            )
-        else:
-            self.stdout.write("None.")
-
-
-def _flatten(value: Row, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, item in value.items():
-        if isinstance(item, Mapping) and item:
-            yield from _flatten(item, f"{prefix}{name}.")
-        else:
-            yield _printable(f"{prefix}{name}"), _cell(item)
-
-
-def _cell(value: Any) -> str:
-    items = value if isinstance(value, list) else [] if value is None else [value]
-    return _printable(", ".join(map(jsonvalue.as_text, items))) or "-"
-
-
-def _printable(text: str) -> str:
-    """Users' text must not drive the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

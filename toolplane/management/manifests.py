@@ -100,7 +100,7 @@ def _summary(row: Resource) -> dict[str, Any]:
         details |= {
             "module": row.module,
             "serving": row.serving,
-            "cache": (row.cached and f"{scope_of(spec)}, {life}") or "off",
+            "cache": f"{scope_of(spec)}, {life}" if row.cached else "off",
         }
     elif row.kind in ("Principal", "Group"):
         details |= {"tenant": row.tenant, "roles": spec.roles}

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from cachegov import background, intents
-from toolplane.management.base import GatewayCommand
+from toolplane.management.base import MAX_SHOWN_DEPTH, GatewayCommand
 from toolplane.trial import call_as
 from tools import jsonvalue
 from tools.errors import ValidationFailed
@@ -40,4 +40,4 @@ class Command(GatewayCommand):
             self.stdout.write(jsonvalue.pretty(answer.result) + "\n\n")
             self.show(answer.provenance)
         else:
-            self.show({"result": jsonvalue.decode(answer.result, max_depth=400), "provenance": answer.provenance})
+            self.show({"result": jsonvalue.decode(answer.result, MAX_SHOWN_DEPTH), "provenance": answer.provenance})
