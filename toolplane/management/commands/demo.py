@@ -39,6 +39,9 @@ class Command(GatewayCommand):
         )
 
     def run(self, **options: Any) -> None:
+        # Only `isolate` sets it. Without that, the demo would replace a real installation's admin password.
+        if ERP_TOKEN_VARIABLE not in os.environ:
+            raise ValidationFailed("Start the demo as `toolplane demo`, which gives it a database of its own.")
         initialise()
         with (settings.DATA_DIR / "demo.lock").open("w") as lock:
             try:
