@@ -34,4 +34,4 @@ def call_as(
     entry = pipeline.finish(
         pipeline.run(pipeline.ToolCall(login, caller, name, arguments, role, None, no_cache), record)
     )
-    return Answer(entry.body, jsonvalue.decode(provenance.of_answer(record, entry)))
+    return Answer(entry.body, jsonvalue.restore(provenance.of_answer(record, entry)))

@@ -32,7 +32,7 @@ def identity_needs(tool: Tool) -> frozenset[str]:
 def describe(tool: Tool, *, any_output: bool = True) -> dict[str, Any]:
     """An MCP tool definition. Before 2026-07-28, an output schema could describe only an object."""
     spec = tool.spec
-    hints = jsonvalue.decode(jsonvalue.encode(spec.annotations))
+    hints = jsonvalue.restore(jsonvalue.encode(spec.annotations))
     details = {"version": tool.version, "module": tool.module, "routing": spec.routing, "lifecycle": spec.lifecycle}
     definition = {
         "name": tool.name,

@@ -42,7 +42,7 @@ def execute(
     call = Call(
         target=target_of(grant),
         # Read back from the very bytes that are in the key, so that the source gets nothing that the key lacks.
-        arguments=jsonvalue.decode(canonical_arguments, max_depth=4 * jsonvalue.MAX_DEPTH),
+        arguments=jsonvalue.restore(canonical_arguments),
         deadline=deadline,
         cancellation=cancellation,
         trace=trace,

@@ -5,9 +5,11 @@ from typing import Any
 
 import msgspec
 
-MAX_DEPTH = 64
+# For what a caller sends, and for what a source or plugin answers.
+MAX_DEPTH, MAX_RESULT_DEPTH = 64, 256
 
-_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+# For JSON that we wrote ourselves, whose depth has been checked.
+restore = msgspec.json.Decoder(float_hook=Decimal).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
 # Members sorted at every depth, so that equal values give equal bytes.
 canonical = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
@@ -19,7 +21,7 @@ class InvalidJson(ValueError):
 
 def decode(data: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
     try:
-        value = _decode(data)
+        value = restore(data)
     except RecursionError:
         raise InvalidJson(f"is nested more than {max_depth} levels deep") from None
     except (ArithmeticError, msgspec.ValidationError):

@@ -9,7 +9,6 @@ from typing import Any
 
 from tools import jsonvalue
 from tools.cancellation import Cancellation
-from tools.connectors.http.replies import MAX_DEPTH
 from tools.connectors.http.transport import Request, send
 from tools.credentials import Credential
 from tools.errors import Cancelled, GatewayError, UpstreamError
@@ -98,7 +97,7 @@ class PluginRun:
         )
         if not 200 <= reply.status < 300:
             raise UpstreamError(f"It answered with status {reply.status}.")
-        answer = jsonvalue.decode(reply.body, MAX_DEPTH)
+        answer = jsonvalue.decode(reply.body, jsonvalue.MAX_RESULT_DEPTH)
         if not isinstance(answer, dict) or "result" not in answer:
             raise UpstreamError("Its reply has no result.")
         return answer

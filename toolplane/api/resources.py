@@ -11,8 +11,8 @@ from tools.identity import tokens
 from tools.manifests import stored
 from tools.manifests.applying import apply
 from tools.manifests.documents import Document, read_bytes
-from tools.manifests.kinds import API_VERSION, DEFAULT_TENANT
-from tools.manifests.parsing import kind_named
+from tools.manifests.kinds import DEFAULT_TENANT
+from tools.manifests.parsing import kind_named, new_document
 from tools.models import Token
 
 MAX_MANIFEST_BYTES = 4 * 2**20
@@ -66,7 +66,7 @@ class TokenListView(ManagementView):
         known = stored.find("Principal", body.name)
         if not known:
             spec = {"tenant": body.tenant or DEFAULT_TENANT, "roles": body.roles}
-            manifest = {"apiVersion": API_VERSION, "kind": "Principal", "metadata": {"name": body.name}, "spec": spec}
+            manifest = new_document("Principal", body.name, spec)
             apply([Document(manifest, "body")], self.actor, expected={f"Principal/{body.name}": ""})
         elif body.tenant not in (None, known[0].tenant):
             raise ValidationFailed(f"tenant: {body.name} belongs to {known[0].tenant}.")

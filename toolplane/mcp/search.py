@@ -61,7 +61,7 @@ def search_tools(caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]:
     page, _ = discovery.list_tools(caller, query)
     tools = [
         {"name": tool["name"], "module": tool["_meta"]["toolplane/tool"]["module"], "description": tool["description"]}
-        for tool in jsonvalue.decode(page.tools, max_depth=200)
+        for tool in jsonvalue.restore(page.tools)
     ]
     return {"tools": tools, "nextCursor": page.next_cursor}
 

@@ -14,7 +14,7 @@ from tools.errors import Conflict, GatewayError
 from tools.manifests import kinds
 from tools.manifests.applying import apply, validate_all
 from tools.manifests.documents import Document
-from tools.manifests.parsing import FieldError, to_document
+from tools.manifests.parsing import FieldError, new_document, to_document
 from tools.models import Resource
 
 # What messages call the text, where they would name a file.
@@ -108,7 +108,7 @@ class YamlForm(ManifestForm):
     def __init__(self, kind: str, row: Resource | None, data: Any = None) -> None:
         super().__init__(kind, row, data)
         if row is None:
-            self.initial["manifest"] = _document(kind, "", self.STARTERS[kind])
+            self.initial["manifest"] = new_document(kind, "", self.STARTERS[kind])
 
     def values_of(self, manifest: Any) -> dict[str, Any]:
         return {"manifest": to_document(manifest)}
@@ -142,8 +142,4 @@ class SpecForm(ManifestForm):
 
     def document(self) -> dict[str, Any]:
         spec = {name: value for name, value in self.cleaned_data.items() if name not in ("name", "stamp")}
-        return _document(self.kind, self.cleaned_data["name"], spec)
-
-
-def _document(kind: str, name: str, spec: dict[str, Any]) -> dict[str, Any]:
-    return {"apiVersion": kinds.API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
+        return new_document(self.kind, self.cleaned_data["name"], spec)

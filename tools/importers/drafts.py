@@ -13,7 +13,7 @@ from tools.credentials import is_own_secret
 from tools.errors import ValidationFailed
 from tools.manifests import kinds, stored
 from tools.manifests.checks import validate
-from tools.manifests.parsing import FieldError
+from tools.manifests.parsing import FieldError, new_document
 from tools.models import Tool
 
 TTL_SECONDS = 60
@@ -138,9 +138,4 @@ def _with_digest(name: str, identity: str) -> str:
 
 
 def _manifest(kind: str, name: str, spec: dict[str, Any], **metadata: str) -> dict[str, Any]:
-    return {
-        "apiVersion": kinds.API_VERSION,
-        "kind": kind,
-        "metadata": {"name": name, **metadata},
-        "spec": present(spec),
-    }
+    return new_document(kind, name, present(spec), **metadata)

@@ -63,9 +63,13 @@ def convert(value: Any, shape: type[S]) -> S:
         raise FieldError(path, problem[0].lower() + problem[1:] + ".") from None
 
 
+def new_document(kind: str, name: str, spec: dict[str, Any], **metadata: str) -> dict[str, Any]:
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name, **metadata}, "spec": spec}
+
+
 def to_document(manifest: Manifest) -> dict[str, Any]:
     """The manifest as plain values, without the fields that are at their defaults."""
-    body = jsonvalue.decode(dump(manifest), max_depth=200)
+    body = jsonvalue.restore(dump(manifest))
     if body["metadata"].get("isServing") is False:
         del body["metadata"]["isServing"]
     return {"apiVersion": API_VERSION, "kind": manifest.kind, **body}

@@ -22,7 +22,6 @@ from tools.errors import (
     ValidationFailed,
 )
 
-MAX_DEPTH = 256
 RESPONSE_PATH = re.compile(r"(\$\.?)?([^.\[\]]+|\[\d+\])?(\.[^.\[\]]+|\[\d+\])*")
 _STEP = re.compile(r"\[(\d+)\]|([^.\[\]]+)")
 # Statuses that the caller can act on, and whose bodies usually say how.
@@ -47,7 +46,7 @@ def read_value(reply: Reply, *, structured: bool = False) -> Any:
         return {"contentType": media_type, "encoding": "base64", "value": base64.b64encode(reply.body).decode()}
     if is_json or structured or not media_type:
         try:
-            return jsonvalue.decode(text.encode(), MAX_DEPTH)
+            return jsonvalue.decode(text.encode(), jsonvalue.MAX_RESULT_DEPTH)
         except jsonvalue.InvalidJson as error:
             if is_json or structured:
                 raise UpstreamError(f"The source's reply {error}.") from None

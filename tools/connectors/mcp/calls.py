@@ -15,7 +15,6 @@ from pydantic import RootModel
 from tools import jsonvalue
 from tools.connectors import eventloop
 from tools.connectors.base import DEFAULT_MAX_BYTES, Call
-from tools.connectors.http.replies import MAX_DEPTH
 from tools.connectors.http.requests import context_headers
 from tools.connectors.mcp import failures, sessions, wire
 from tools.context import ExecutionContext
@@ -113,5 +112,5 @@ def _exact_float(text: str) -> float:
 
 
 def _as_decimals(value: dict[str, Any]) -> dict[str, Any]:
-    exact: dict[str, Any] = jsonvalue.decode(jsonvalue.encode(value), MAX_DEPTH)
+    exact: dict[str, Any] = jsonvalue.decode(jsonvalue.encode(value), jsonvalue.MAX_RESULT_DEPTH)
     return exact

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 from tools import jsonvalue
-from tools.connectors.http.replies import MAX_DEPTH
 from tools.redaction import redact, redact_members, unredactable
 
 _OWN_MEMBERS = ("content", "structuredContent", "isError")
@@ -63,7 +62,7 @@ def _text_holder(block: Any) -> dict[str, Any]:
 
 def _redact_copies(value: Any, fields: tuple[str, ...], found: set[str], depth: int = 0) -> Any:
     """Also inside strings that hold JSON, which is how many tools return their data."""
-    if depth > MAX_DEPTH:
+    if depth > jsonvalue.MAX_RESULT_DEPTH:
         raise unredactable()
     if isinstance(value, str) and _looks_like_json(value):
         inside: set[str] = set()
@@ -81,7 +80,7 @@ def _redact_copies(value: Any, fields: tuple[str, ...], found: set[str], depth: 
 def _parse(text: str) -> Any:
     """None unless the text is a JSON object or array."""
     try:
-        return jsonvalue.decode(text.encode(), MAX_DEPTH) if _looks_like_json(text) else None
+        return jsonvalue.decode(text.encode(), jsonvalue.MAX_RESULT_DEPTH) if _looks_like_json(text) else None
     except jsonvalue.InvalidJson:
         return None
 

@@ -78,7 +78,7 @@ class Page:
         encoded = jsonvalue.encode(cells)
         if not (fields := self._call.target.context.redactions):
             return len(encoded)
-        copy = jsonvalue.decode(encoded, max_depth=4 * jsonvalue.MAX_DEPTH)
+        copy = jsonvalue.decode(encoded, jsonvalue.MAX_RESULT_DEPTH)
         redact_rows([copy], [column["name"] for column in self._columns.described], fields)
         return max(len(encoded), len(jsonvalue.encode(copy)))
 
