@@ -1,5 +1,3 @@
-import signal
-
 import pytest
 
 from tests.support.gateway import Client
@@ -53,7 +51,7 @@ def test_no_secret_argument_or_result_is_left_anywhere(install, upstream, backen
         traffic()
         # Frozen, so that the spool still holds its lines.
         user.call("ok")
-        server.signal(signal.SIGSTOP)
+        server.freeze()
         keys = redis.client.keys()
         places["redis"] = b"".join(key + (redis.client.dump(key) or b"") for key in keys)
         places["logs"] = installation.logs().encode()

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+import psycopg
+
 from tests.support.manifests import manifest, unique
 from tests.support.servers import free_port, is_listening
 from tests.support.waiting import eventually
@@ -99,6 +101,21 @@ class Installation:
     def apply(self, *manifests, check=True):
         return self.run("apply", "-f", "-", input=json.dumps(manifests), check=check)
 
+    def sql(self, statement):
+        """Runs it on the control database, so no worker is told."""
+        if url := self.environment.get("DATABASE_URL"):
+            connection = psycopg.connect(url, autocommit=True)
+        else:
+            connection = sqlite3.connect(self.data / "toolplane.sqlite3", timeout=30, isolation_level=None)
+        with closing(connection):
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def postpone(self, task):
+        """No server begins this periodic task for one whole period."""
+        self.sql(f"""INSERT INTO cachegov_schedule (name, ran_at) VALUES ('{task}', CURRENT_TIMESTAMP)
+            ON CONFLICT (name) DO UPDATE SET ran_at = excluded.ran_at""")
+
     def spawn(self, *command, **environment):
         """Its output goes to the file `process.log`."""
         log = self.folder / f"{unique('process')}.log"
@@ -139,6 +156,18 @@ def kill_group(process):
     process.wait()
 
 
+def is_stopped(group):
+    """Threads stop one by one, some time after the signal. Only Linux shows them."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.getpgid(int(process.name)) == group:
+                for thread in process.glob("task/*/stat"):
+                    with suppress(OSError):
+                        if thread.read_text().rpartition(")")[2].split()[0] not in "TZX":
+                            return False
+    return True
+
+
 class Server:
     def __init__(self, installation, process, port):
         self.installation, self.process, self.port = installation, process, port
@@ -158,6 +187,7 @@ class Server:
         with closing(sqlite3.connect(self.installation.data / "toolplane.sqlite3", timeout=30)) as database:
             database.execute("BEGIN IMMEDIATE")
             self.signal(signal.SIGSTOP)
+            eventually(lambda: is_stopped(self.process.pid))
 
     def signal(self, number):
         os.killpg(self.process.pid, number)
