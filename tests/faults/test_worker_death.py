@@ -3,14 +3,16 @@ import os
 import shutil
 import signal
 import sqlite3
-import time
 from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.manifests import CACHED, tool
+from cachegov.intents import LEAD_SECONDS
+from tests.support.manifests import CACHED, tool, unique
 from tests.support.servers import is_listening
 from tests.support.waiting import eventually, in_background
+from tools.control.changes import outlast_leases
 
 
 def start(installation, upstream, **options):
@@ -71,19 +73,37 @@ def test_a_killed_worker_is_replaced_and_its_records_are_kept(install, upstream)
 def test_a_worker_killed_between_a_write_and_its_flush_still_flushes_and_again_after_the_grace(
     install, redis, upstream
 ):
-    installation = install(REDIS_URL=redis.url, FLUSH_GRACE_SECONDS=3)
+    installation = install(REDIS_URL=redis.url, FLUSH_GRACE_SECONDS=600)
     doomed, survivor = start(installation, upstream), installation.serve()
     user = survivor.user()
     user.call("read")
+
+    def intent():
+        (row,) = installation.sql("SELECT due_at, final_at FROM cachegov_flushintent")
+        return [datetime.fromisoformat(each).replace(tzinfo=UTC) for each in row]
+
+    def two_reads():
+        # A commit that was seen from outside holds only once the read leases have run out.
+        outlast_leases()
+        return [user.call("read").outcome for _ in range(2)]
+
     with upstream.holding("/w"):
+        earliest = datetime.now(UTC) + timedelta(seconds=4)
         in_background(user.on(doomed).call, "write")
         eventually(lambda: upstream.seen("/w"))
-        deadline = time.monotonic() + 4
+        latest = datetime.now(UTC) + timedelta(seconds=4)
         doomed.kill()
-    eventually(lambda: time.monotonic() > deadline)
-    assert user.call("read").outcome == "miss"
+    due, final = intent()
+    deadline = final - timedelta(seconds=600)
+    assert earliest <= deadline <= latest
+    # It is due at the end of the grace once its first flush is done.
+    assert due in (deadline - timedelta(seconds=LEAD_SECONDS), final)
+    eventually(lambda: intent() == [final, final])
+    assert (two_reads(), survivor.metric("flush_intents")) == (["miss", "hit"], 1)
+
+    installation.sql("UPDATE cachegov_flushintent SET due_at = CURRENT_TIMESTAMP, final_at = CURRENT_TIMESTAMP")
     eventually(lambda: survivor.metric("flush_intents") == 0)
-    assert len(upstream.seen("/x")) + (user.call("read").outcome == "miss") == 3
+    assert two_reads() == ["miss", "hit"]
 
 
 def test_a_stopping_server_finishes_its_calls_and_loads_its_records(install, upstream):
@@ -103,8 +123,11 @@ def test_no_call_is_served_while_the_spool_cannot_be_written(install, upstream):
     server = start(install(), upstream)
     user, spool = server.user(), server.installation.data / "spool"
     served = [user.call("read")]
-    spool.rename(spool.with_name("moved"))
-    spool.write_text("A file, where the folder should be.")
+    while spool.is_dir():
+        spool.rename(spool.with_name(unique("moved")))
+        # The server may have made the folder anew.
+        with suppress(IsADirectoryError):
+            spool.write_text("A file, where the folder should be.")
     while (answer := user.call("read")).error is None:
         served.append(answer)
     refused = [answer, user.call("write"), user.on(interface="mcp").call("read")]
