@@ -16,6 +16,8 @@ def make_database(cluster, memory_gateway):
     made = []
 
     def make(*setup, server=cluster, gateway=memory_gateway, **source):
+        # Pruning borrows the source's pooled connections, and may commit.
+        gateway.installation.postpone("prune_tracking_logs")
         made.append(Database(server, gateway, *setup, **source))
         return made[-1]
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import psycopg
 
 from tests.support.manifests import CACHED, manifest, tool, unique
+from tests.support.waiting import eventually
 from tools.connectors.postgres.tracking import track_script
 
 IDENTITY = {"role": "{attributes.dbRole}", "settings": {"app.tenant": "{attributes.company}"}}
@@ -91,9 +92,18 @@ def rows(answer):
     return answer.result["rows"]
 
 
+def call_until_rekeyed(client, name, earlier):
+    """The first answer with another key than an earlier answer's."""
+    return eventually(lambda: (answer := client.call(name)).provenance["key"] != earlier.provenance["key"] and answer)
+
+
 def warm(client, name, arguments=None):
     """The rows of an entry that is now being hit."""
     first, second = client.call(name, arguments), client.call(name, arguments)
     assert rows(first) == rows(second)
+    if first.provenance["key"] != second.provenance["key"]:
+        # Where reading the catalogs is slow, a new schema version reaches the key some calls late.
+        second = client.call(name, arguments)
+        assert rows(first) == rows(second)
     assert second.outcome == "hit", second.provenance
     return rows(second)

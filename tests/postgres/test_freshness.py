@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from tests.postgres.sources import DEVICES, LIST, rows, warm
+from tests.postgres.sources import DEVICES, LIST, call_until_rekeyed, rows, warm
 from tests.support.servers import PostgresServer
 from tests.support.waiting import eventually, in_background
 from tools.connectors.postgres.tracking import track_script
@@ -368,8 +368,13 @@ def test_ttl_skips_the_data_check_and_still_notices_a_revoked_grant(make_databas
 
 def test_each_schema_version_is_recorded_once(db):
     name = db.tool(LIST)
+    first = db.alice.call(name)
     for change in (ADD, "TRUNCATE unrelated", "CREATE TEMP TABLE t (n int)", "ALTER TABLE devices ADD x int", ADD):
         db.run(change)
         warm(db.alice, name)
-    count = f"print(SchemaVersion.objects.filter(source='{db.source}').count())"
-    assert db.gateway.installation.run("shell", "-v0", "-c", count).stdout.strip() == "2"
+    call_until_rekeyed(db.alice, name, first)
+    # Versions are recorded in the background, in one queue with the flushes of writes.
+    assert db.alice.call(db.tool(ADD, mode="write", cache={"flushOn": [name]})).error is None
+    assert db.gateway.installation.sql(f"SELECT count(*) FROM tools_schemaversion WHERE source = '{db.source}'") == [
+        (2,)
+    ]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.postgres.sources import DEVICES, LIST, rows
+from tests.postgres.sources import DEVICES, LIST, call_until_rekeyed, rows
 from tests.support.gateway import Client
 from tests.support.manifests import manifest, unique
 from tests.support.servers import RedisServer
@@ -104,14 +104,21 @@ def test_a_withdrawn_approval_and_a_revoked_token_are_refused(world):
 def test_a_changed_schema_or_credential_version_is_computed_again_and_explained(world):
     world.define()
     user = world.warm(world.user())
+    answer = user.call(world.name)
     for words, change in [
         ("schema version", lambda: world.db.run("ALTER TABLE devices ADD note text")),
         ("schema version", lambda: world.db.configure(schemaVersion="2")),
         ("credential version", lambda: world.db.configure(security={"credentialVersion": "2"})),
     ]:
         change()
-        answer = user.call(world.name)
-        assert answer.outcome == "miss" and words in world.control.audit(answer.id)["explanation"]
+        earlier, answer = answer, user.call(world.name)
+        assert answer.outcome == "miss"
+        # Where reading the catalogs is slow, a new schema version reaches the key some calls late.
+        if answer.provenance["key"] == earlier.provenance["key"]:
+            answer = call_until_rekeyed(user, world.name, earlier)
+        # A listing has every server load its records, which the explanation compares.
+        assert world.control.records(f"tool={world.name}")[0]["outcome"] == "miss"
+        assert words in world.control.audit(answer.id)["explanation"]
 
 
 def test_cold_callers_at_one_moment_share_a_computation_only_with_their_equals(world):

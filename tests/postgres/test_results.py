@@ -230,7 +230,9 @@ def test_columns_and_members_inside_cells_are_redacted(db):
 
 @pytest.mark.parametrize("how", ["timeout", "disconnect"])
 def test_a_statement_nobody_waits_for_is_stopped_in_the_database(db, how):
-    name = db.tool("SELECT pg_sleep(200)", execution={"timeoutMs": 300 if how == "timeout" else 200_000})
+    name = db.tool("SELECT pg_sleep(200)", execution={"timeoutMs": 1000 if how == "timeout" else 200_000})
+    # So that the time is not spent on connecting.
+    rows(db.alice.call(db.tool(LIST)))
     if how == "timeout":
         assert db.alice.call(name).response.status == 504
     else:

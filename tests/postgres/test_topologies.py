@@ -49,13 +49,15 @@ def test_every_mode_works_behind_pgbouncer(pooled, tracked):
     db.run("INSERT INTO unrelated VALUES (1)")
     assert db.bob.call(read).outcome == ("hit" if tracked else "miss")
     assert len(warm(db.alice, db.tool(mode="schema"))) == 2
-    assert db.alice.call(db.tool("SELECT pg_sleep(200)", execution={"timeoutMs": 200})).response.status == 504
+    assert db.alice.call(db.tool("SELECT pg_sleep(200)", execution={"timeoutMs": 1000})).response.status == 504
     assert eventually(lambda: not db.running("PgSleep"))
 
 
 def test_while_a_source_hangs_there_is_no_hit_and_afterwards_there_is(pooled):
     db = pooled
     name = db.tool(LIST, execution={"timeoutMs": 1000})
+    # So that the tool's second is not spent on connecting.
+    rows(db.alice.call(db.tool(LIST)))
     warm(db.alice, name)
     db.pooler.send_signal(signal.SIGSTOP)
     for _ in range(2):
