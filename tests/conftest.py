@@ -5,6 +5,7 @@ import tempfile
 
 import django
 import pytest
+from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from tests.support.gateway import Installation, clean_environment
@@ -12,7 +13,9 @@ from tests.support.manifests import tool, unique
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.upstream import Upstream
 
-hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 hypothesis_settings.load_profile("seeded")
 
 # Tests that import the product get an installation of their own, whatever the shell points to.

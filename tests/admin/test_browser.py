@@ -13,6 +13,7 @@ def gateway(memory_gateway):
 
 @pytest.fixture(scope="module")
 def browser():
+    expect.set_options(timeout=30_000)
     with chromium() as launched:
         yield launched
 

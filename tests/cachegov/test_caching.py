@@ -142,6 +142,8 @@ def test_going_back_to_an_earlier_manifest_revives_no_entry(gateway, upstream):
 
 @pytest.mark.parametrize("through", ["api", "command"])
 def test_flush_by_tool_module_tenant_and_all(gateway, make, through):
+    # A sweep could delete what a flush is about to count.
+    gateway.installation.postpone("sweep_orphans")
     module, tenant = unique("module"), gateway.tenant()
     names = [make(cache=SHARED, module=module), make(cache=SHARED, module=module), make(cache=SHARED)]
     users = [gateway.user(tenant=tenant), gateway.user(tenant=gateway.tenant())]

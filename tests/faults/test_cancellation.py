@@ -21,11 +21,13 @@ def test_the_upstream_read_is_cancelled_only_when_the_last_caller_leaves(gateway
     name, user = make(gateway, upstream), gateway.user()
     with upstream.holding("/x"):
         first, second = open_stream(user, name), open_stream(user, name)
+        eventually(lambda: upstream.calls)
         first.close()
         eventually(lambda: gateway.waiting() == 1)
         assert [seen.abandoned for seen in upstream.calls] == [False]
         second.close()
         eventually(lambda: upstream.calls[0].abandoned)
+    eventually(lambda: len(gateway.records(f"tool={name}")) >= 2)
     assert [record["error"] for record in gateway.records(f"tool={name}")] == ["CANCELLED"] * 2
     assert user.call(name).outcome == "miss"
 
@@ -36,6 +38,7 @@ def test_a_leader_that_leaves_does_not_fail_a_waiter_on_another_server(
     name, user = make(redis_gateway, upstream), redis_gateway.user()
     with upstream.holding("/x"):
         leader = open_stream(user, name)
+        eventually(lambda: upstream.calls)
         waiter = in_background(user.on(redis_replica).call, name)
         eventually(lambda: redis_server.client.keys("*:follower:*"))
         leader.close()
@@ -59,7 +62,8 @@ def test_a_write_whose_caller_left_is_seen_through_and_flushes(gateway, upstream
     read, write, user = make(gateway, upstream), unique("write"), gateway.user()
     gateway.apply(tool(write, {"endpoint": upstream.url + "/w", "method": "POST"}, cache={"flushOn": [read]}))
     with upstream.holding("/w"):
-        open_stream(user, write).close()
+        with open_stream(user, write):
+            eventually(lambda: upstream.seen("/w"))
         eventually(lambda: gateway.records(f"tool={write}"))
         assert [user.call(read).outcome for _ in range(2)] == ["miss", "hit"]
     eventually(lambda: user.call(read).outcome == "miss")

@@ -1,11 +1,12 @@
 import json
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import psycopg
 import pytest
 
+from cachegov.store.redis import SCAN_COUNT
 from tests.support.gateway import BIN, kill_group
 from tests.support.manifests import CACHED, manifest, tool
 from tests.support.servers import RedisServer
@@ -38,6 +39,20 @@ def multiply(redis, module, count):
     redis.client.eval("for n = 2, ARGV[2] do redis.call('SET', ARGV[1] .. n, 'x') end", 0, key, count)
 
 
+@contextmanager
+def stalling_jobs(server):
+    """A job hangs when it reports its fifth batch, and that report is never committed."""
+    with psycopg.connect(server.installation.environment["DATABASE_URL"], autocommit=True) as database:
+        database.execute(f"""
+            CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(300); RETURN NEW; END';
+            CREATE TRIGGER stall BEFORE UPDATE ON cachegov_flushjob
+                FOR EACH ROW WHEN (NEW.examined >= {5 * SCAN_COUNT}) EXECUTE FUNCTION stall()""")
+        stalled = "FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'"
+        yield lambda: database.execute(f"SELECT {stalled}").rowcount
+        database.execute(f"SELECT pg_terminate_backend(pid) {stalled}")
+        database.execute("DROP TRIGGER stall ON cachegov_flushjob")
+
+
 def job(server, job_id):
     return server.admin("GET", f"/api/cache/jobs/{job_id}").json
 
@@ -49,15 +64,16 @@ def test_a_module_flush_completes_although_its_celery_worker_is_killed(server, r
     flushed = server.admin("POST", "/api/cache/flush?module=sales").json
     assert (flushed["deleted"], user.call("sales").outcome) == (None, "miss")
 
-    doomed = celery(server)
-    eventually(lambda: redis.client.dbsize() < 95_000, 90, pause=0.001)
-    kill_group(doomed)
+    with stalling_jobs(server) as is_stalled:
+        doomed = celery(server)
+        eventually(is_stalled, 90)
+        kill_group(doomed)
     halfway = job(server, flushed["job"])
     assert (halfway["state"], 0 < halfway["progress"] < 1, redis.client.dbsize() > 2) == ("running", True, True)
 
     celery(server)
     done = eventually(lambda: (now := job(server, flushed["job"]))["state"] == "done" and now, 120, pause=0.3)
-    # The batch that was being deleted at the kill may go uncounted.
+    # The batch that was being deleted at the kill goes uncounted.
     assert (97_000 <= done["deleted"] <= 100_000, redis.client.dbsize()) == (True, 2)
     assert [user.call(name).outcome for name in ("sales", "hr")] == ["hit", "hit"]
 
@@ -115,4 +131,4 @@ def test_with_no_broker_the_server_sweeps_rolls_up_and_prunes(install, redis, up
 
         eventually(lambda: redis.client.dbsize() == 0 and calls() == [kept.id])
         totals = "SELECT outcome, calls FROM cachegov_rollup WHERE span = 0 AND tool = ''"
-        assert dict(database.execute(totals)) == {"miss": 1, "hit": 1}
+        eventually(lambda: dict(database.execute(totals)) == {"miss": 1, "hit": 1})

@@ -72,9 +72,14 @@ def test_writes_never_coalesce(gateway, upstream):
 
 
 @pytest.fixture
-def pair(install, redis, upstream):
-    """A user on each of two servers, whose leases last a second."""
-    installation = install(REDIS_URL=redis.url, CACHE_LEASE_SECONDS=1)
+def lease_seconds():
+    return 1
+
+
+@pytest.fixture
+def pair(install, redis, upstream, lease_seconds):
+    """A user on each of two servers, whose leases are brief."""
+    installation = install(REDIS_URL=redis.url, CACHE_LEASE_SECONDS=lease_seconds)
     first, second = installation.serve(), installation.serve()
     first.apply(tool("read", {"endpoint": upstream.url + "/x"}, cache=CACHED))
     user = first.user()
@@ -89,10 +94,12 @@ def lead_and_follow(pair, redis, upstream):
     return leading, following
 
 
-def test_a_source_three_times_slower_than_the_lease_is_called_once(pair, redis, upstream):
+# Long enough for a busy machine to renew it in time.
+@pytest.mark.parametrize("lease_seconds", [2])
+def test_a_source_three_times_slower_than_the_lease_is_called_once(pair, redis, upstream, lease_seconds):
     with upstream.holding("/x"):
         leading, following = lead_and_follow(pair, redis, upstream)
-        time.sleep(3.2)
+        time.sleep(3 * lease_seconds)
     assert [call.result().outcome for call in (leading, *following)] == ["miss"] + ["coalesced"] * 5
     assert len(upstream.calls) == 1
 

@@ -1,6 +1,7 @@
 import os
 import signal
 import sqlite3
+from contextlib import suppress
 
 import psycopg
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.support.manifests import CACHED, manifest, tool
 from tests.support.servers import PostgresServer
 from tests.support.waiting import eventually, in_background
+from tools.control.changes import outlast_leases
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +37,7 @@ def test_without_the_control_database_every_call_gets_503_until_it_is_back(serve
     user.call("read")
     postgres.stop()
     try:
+        outlast_leases()
         refused = [
             user.on(interface=interface).call(name) for interface in ("rest", "mcp") for name in ("read", "write")
         ]
@@ -45,7 +48,7 @@ def test_without_the_control_database_every_call_gets_503_until_it_is_back(serve
         postgres.start()
     eventually(lambda: user.call("read").outcome == "hit", 60)
     assert upstream.seen("/w") == []
-    assert [server.audit(each.id)["status"] for each in refused] == [503] * 4
+    eventually(lambda: [server.audit(each.id).get("status") for each in refused] == [503] * 4, 60)
 
 
 def test_a_frozen_control_database_gives_503_and_not_old_policy(server, postgres):
@@ -54,13 +57,18 @@ def test_a_frozen_control_database_gives_503_and_not_old_policy(server, postgres
     with psycopg.connect(postgres.url()) as connection:
         backends = [pid for (pid,) in connection.execute("SELECT pid FROM pg_stat_activity WHERE datname LIKE 'db_%'")]
     frozen = [int((postgres.data / "postmaster.pid").read_text().split()[0]), *backends]
-    for pid in frozen:
-        os.kill(pid, signal.SIGSTOP)
+
+    def send(number):
+        for pid in frozen:
+            # An autovacuum worker, or a backend whose client has left, may have ended.
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    send(signal.SIGSTOP)
     try:
         eventually(lambda: user.call("read").response.status == 503)
     finally:
-        for pid in frozen:
-            os.kill(pid, signal.SIGCONT)
+        send(signal.SIGCONT)
     eventually(lambda: user.call("read").outcome == "hit", 60)
 
 

@@ -6,7 +6,10 @@ from tests.support.waiting import eventually, in_background
 
 @pytest.fixture
 def server(install, redis, upstream):
-    server = install(REDIS_URL=redis.url).serve()
+    installation = install(REDIS_URL=redis.url)
+    # A sweep could delete what a flush is about to count.
+    installation.postpone("sweep_orphans")
+    server = installation.serve()
     server.apply(*(tool(name, {"endpoint": upstream.url + "/x"}, cache=CACHED) for name in ("read", "other")))
     return server
 

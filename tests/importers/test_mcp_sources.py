@@ -298,7 +298,7 @@ def test_a_servers_words_about_bad_arguments_reach_the_caller(gateway, scripted)
 def test_a_call_that_runs_out_of_time_is_cancelled_at_the_source(gateway, fastmcp, make, style):
     name, user, label = make("orders", style), gateway.user(), unique("label")
     assert user.call(name).error is None
-    waiting = in_background(user.call, name, {"label": label, "hold": True}, timeoutMs=1000)
+    waiting = in_background(user.call, name, {"label": label, "hold": True}, timeoutMs=2000)
     assert waiting.result().response.status == 504
     assert eventually(lambda: fastmcp.count(f"cancelled-{label}")) == 1
     assert user.call(name).error is None

@@ -189,5 +189,6 @@ def test_closing_the_stream_cancels_the_call(gateway, user, make, upstream):
         connection = user.rpc("tools/call", {"name": make()}, send=gateway.send)
         with closing(connection), connection.getresponse() as response:
             request_id = response.headers["X-Request-Id"]
+            eventually(lambda: upstream.calls)
         eventually(lambda: upstream.calls[0].abandoned)
     assert eventually(lambda: gateway.audit(request_id).get("error") == "CANCELLED")

@@ -9,7 +9,7 @@ from tests.conftest import UPSTREAM_SECRET
 from tests.support.manifests import CACHED, manifest, tool, unique
 from tests.support.servers import free_port
 from tests.support.upstream import echo
-from tests.support.waiting import eventually
+from tests.support.waiting import at_once, eventually
 
 BEARER = {"authType": "bearer", "credentialRef": "UPSTREAM_SECRET"}
 
@@ -241,7 +241,8 @@ def test_only_reads_are_retried(make, upstream, method, sent, error, status):
 
 def test_the_tools_deadline_and_the_callers_both_end_the_upstream_call(make, upstream):
     with upstream.holding("/x"):
-        answers = [make(timeoutMs=500)(), make()(timeoutMs=500)]
+        hasty, patient = make(timeoutMs=2000), make()
+        answers = [call.result() for call in at_once([hasty, lambda: patient(timeoutMs=2000)])]
         eventually(lambda: [seen.abandoned for seen in upstream.calls] == [True, True])
     assert [(answer.error, answer.response.status) for answer in answers] == [("UPSTREAM_UNREACHABLE", 504)] * 2
 
