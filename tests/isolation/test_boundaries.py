@@ -1,12 +1,10 @@
-from datetime import UTC, datetime, timedelta
-
 import pytest
 
 from tests.isolation.conftest import IDENTITY
 from tests.support.gateway import Client
 from tests.support.identity import Provider
 from tests.support.manifests import manifest
-from tests.support.waiting import at_once, eventually
+from tests.support.waiting import at_once, eventually, outlive
 
 SCOPES = ["shared", "role", "group", "principal"]
 
@@ -57,12 +55,14 @@ def test_a_withdrawn_or_lapsed_approval_is_refused(world):
     world.control.delete("approvals", world.name)
     assert user.call(world.name).error == "RESOURCE_NOT_FOUND"
 
-    until = datetime.now(UTC) + timedelta(seconds=3)
-    world.control.apply(
-        manifest("Approval", world.name, principal=user.name, tool=world.name, expiresAt=until.isoformat())
-    )
-    world.warm(user)
-    eventually(lambda: datetime.now(UTC) >= until)
+    def use(expiry):
+        world.control.apply(
+            manifest("Approval", world.name, principal=user.name, tool=world.name, expiresAt=expiry.isoformat())
+        )
+        return user.on(world.control).call(world.name), user.call(world.name)
+
+    first, second = outlive(use)
+    assert (first.outcome, second.outcome, second.result) == ("miss", "hit", first.result)
     assert (user.call(world.name).error, world.name in user.tool_names()) == ("RESOURCE_NOT_FOUND", False)
 
 

@@ -74,7 +74,7 @@ def proxy_url(memory_gateway):
     with McpUpstream() as fastmcp, Upstream() as upstream, ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         upstream.answer("/test_error_handling", {}, 500)
         # The suite wants three reports of progress, and the gateway gives one a second.
-        upstream.answer("/test_tool_with_progress", lambda seen: time.sleep(4) or (200, {}, {}))
+        upstream.answer("/test_tool_with_progress", lambda seen: time.sleep(6) or (200, {}, {}))
         memory_gateway.apply(*suite_tools(fastmcp.url(), upstream.url))
         proxy.user = memory_gateway.user()
         threading.Thread(target=proxy.serve_forever, daemon=True).start()

@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 
 def eventually(condition, seconds=30, pause=0.02):
@@ -11,6 +12,18 @@ def eventually(condition, seconds=30, pause=0.02):
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
         time.sleep(pause)
+    return value
+
+
+def outlive(use):
+    """Gives what `use(expiry)` gave before that expiry, once it has passed. If it took too long, it gets more time."""
+    for seconds in (3, 10, 60):
+        # Whole seconds, as in a JWT.
+        expiry = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=seconds)
+        value = use(expiry)
+        if datetime.now(UTC) < expiry:
+            break
+    eventually(lambda: datetime.now(UTC) >= expiry, 90)
     return value
 
 

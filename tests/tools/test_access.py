@@ -1,11 +1,10 @@
 import sqlite3
-from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.support.gateway import Client
 from tests.support.manifests import CACHED, SHARED, manifest, tool, unique
-from tests.support.waiting import eventually, in_background
+from tests.support.waiting import eventually, in_background, outlive
 
 
 @pytest.fixture
@@ -162,10 +161,13 @@ def test_issuing_a_token_or_editing_another_tenant_leaves_entries_warm(gateway, 
 
 def test_a_token_dies_with_its_expiry_and_with_its_principal(gateway, make):
     name, user = make(cache=SHARED), gateway.user()
-    expiry = datetime.now(UTC) + timedelta(seconds=2)
-    brief = Client(gateway, gateway.token(user.name, expiresAt=expiry.isoformat())["token"])
-    assert brief.call(name).error is None
-    eventually(lambda: datetime.now(UTC) >= expiry)
+
+    def use(expiry):
+        brief = Client(gateway, gateway.token(user.name, expiresAt=expiry.isoformat())["token"])
+        return brief, brief.call(name)
+
+    brief, in_time = outlive(use)
+    assert in_time.error is None
     assert (brief.call(name).response.status, user.call(name).error) == (401, None)
     gateway.apply(manifest("Principal", user.name, active=False))
     assert user.call(name).response.status == 401

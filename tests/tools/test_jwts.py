@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.support.gateway import Client
 from tests.support.identity import Provider
 from tests.support.manifests import manifest, tool, unique
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, outlive
 
 
 @pytest.fixture
@@ -78,11 +78,12 @@ def test_a_jwt_that_is_wrong_in_any_way_is_refused(gateway, provider, name):
 
 
 def test_a_warm_jwt_is_refused_when_it_expires(provider, name):
-    expiry = int(time.time()) + 3
-    user = provider.user(exp=expiry)
-    assert user.call(name).error is None
-    eventually(lambda: time.time() >= expiry)
-    assert user.call(name).error == "AUTHENTICATION_FAILED"
+    def use(expiry):
+        user = provider.user(exp=int(expiry.timestamp()))
+        return user, user.call(name)
+
+    user, in_time = outlive(use)
+    assert (in_time.error, user.call(name).error) == (None, "AUTHENTICATION_FAILED")
 
 
 def test_keys_rotate_without_a_restart(provider, name):
