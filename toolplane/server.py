@@ -40,8 +40,10 @@ def serve(host: str, port: int, workers: int) -> None:
     with suppress(ValueError, OSError):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536) if most > 0 else 65_536, most))
-    # Workers inherit this. glibc's arenas, eight to a core, would each keep what their threads have freed.
+    # Workers inherit these. glibc's arenas, eight to a core, would each keep what their threads have freed.
     os.environ.setdefault("MALLOC_ARENA_MAX", "1")
+    # Python's guard against deep recursion assumes 8 MiB of stack, and Granian's threads would get 2.
+    os.environ["RUST_MIN_STACK"] = str(16 * 2**20)
     server = Granian(
         "toolplane.wsgi:application",
         address=host,

@@ -1,6 +1,7 @@
 """JSON that keeps every digit: fractions are `Decimal`, never `float`."""
 
 from decimal import Decimal
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -13,25 +14,25 @@ restore = msgspec.json.Decoder(float_hook=Decimal).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
 # Members sorted at every depth, so that equal values give equal bytes.
 canonical = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
+# Brackets become the signed bytes 1 and -1.
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 
 
 class InvalidJson(ValueError):
     """The text continues a sentence such as "The body ...". It never quotes the input."""
 
 
-def decode(data: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
+def decode(data: bytes, max_depth: int = MAX_DEPTH) -> Any:
+    # Before parsing, since the parser recurses, and Python's own limit can lie beyond the end of a thread's stack.
+    if data.count(b"{") + data.count(b"[") > max_depth and _depth(data) > max_depth:
+        raise InvalidJson(f"is nested more than {max_depth} levels deep")
     try:
-        value = restore(data)
-    except RecursionError:
-        raise InvalidJson(f"is nested more than {max_depth} levels deep") from None
+        return restore(data)
     except (ArithmeticError, msgspec.ValidationError):
         raise InvalidJson("holds a number that is out of range") from None
     except ValueError as error:
         raise InvalidJson(f"is not valid JSON ({error})") from None
-    brackets = data.count(b"{") + data.count(b"[") if isinstance(data, bytes) else len(data)
-    if brackets > max_depth and _is_deeper(value, max_depth):
-        raise InvalidJson(f"is nested more than {max_depth} levels deep")
-    return value
 
 
 def as_text(value: Any) -> str:
@@ -43,15 +44,9 @@ def pretty(encoded: bytes) -> str:
     return msgspec.json.format(encoded, indent=2).decode()
 
 
-def _is_deeper(value: Any, limit: int) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(limit):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
-            return False
-    return True
+def _depth(data: bytes) -> int:
+    """How deep a parser gets in this text, or up to its first fault."""
+    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
+    # Most strings are now empty. Dropping two quotes at a time leaves the rest on the same side of theirs.
+    steps = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+    return max(accumulate(memoryview(steps).cast("b")), default=0)

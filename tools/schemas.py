@@ -57,7 +57,7 @@ class ArgumentSchema:
     def _settle(self, value: Any, outline: "_Outline") -> Any:
         if outline.only_structured and isinstance(value, str):
             try:
-                value = jsonvalue.decode(value, max_depth=jsonvalue.MAX_DEPTH // 2)
+                value = jsonvalue.decode(value.encode(), max_depth=jsonvalue.MAX_DEPTH // 2)
             except jsonvalue.InvalidJson:
                 return value
         if isinstance(value, dict) and outline.properties:

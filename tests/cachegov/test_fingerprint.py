@@ -2,6 +2,7 @@ import hmac
 from decimal import Decimal
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -67,6 +68,22 @@ def test_any_bytes_are_json_or_refused_as_such(data):
         assert str(error).startswith(("is ", "holds "))
     else:
         assert jsonvalue.decode(jsonvalue.canonical(value)) == value
+
+
+def depth_of(value):
+    inside = value.values() if isinstance(value, dict) else value
+    return 1 + max(map(depth_of, inside), default=0) if isinstance(value, dict | list) else 0
+
+
+bracketed = st.text(alphabet='[]{}"\\a', max_size=6)
+
+
+@given(st.recursive(bracketed, lambda inner: st.lists(inner) | st.dictionaries(bracketed, inner)))
+def test_json_is_refused_for_its_depth_alone_whatever_its_strings_hold(value):
+    encoded = jsonvalue.encode([value])
+    assert jsonvalue.decode(encoded, depth_of(value) + 1) == [value]
+    with pytest.raises(jsonvalue.InvalidJson, match="nested"):
+        jsonvalue.decode(encoded, depth_of(value))
 
 
 def test_a_name_starts_with_its_label():

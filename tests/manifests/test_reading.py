@@ -92,7 +92,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9
         ('{"spec": {"a": 1, "a": 2}}', r"m.yaml: spec.a: this key appears twice"),
         (BOMB, r"m.yaml:\d+: aliases expand"),
         ("a: &a [*a]", r"m.yaml:1: the alias \*a"),
-        ("[" * 5000, "nested more than"),
+        ("[" * 5000, "nested more than|maximum nesting depth"),
         ("a: !!python/object:os.system x", "apiVersion"),
         (CLEAN.encode("latin-1"), "not readable text"),
         (CLEAN.replace("  cache", "\tcache"), r"m.yaml:7: not valid YAML"),

@@ -1,3 +1,4 @@
+import os
 from argparse import ArgumentParser
 from typing import Any
 
@@ -23,7 +24,7 @@ class Command(GatewayCommand):
 
     def run(self, **options: Any) -> None:
         try:
-            arguments = jsonvalue.decode(options["arguments"])
+            arguments = jsonvalue.decode(os.fsencode(options["arguments"]))
         except jsonvalue.InvalidJson as error:
             raise ValidationFailed(f"--arguments {error}.") from None
         if not isinstance(arguments, dict):

@@ -37,7 +37,7 @@ def columns_of(link: Link, description: PGresult, *, redacting: bool) -> Columns
 
     def read_json(text: str) -> Any:
         try:
-            return jsonvalue.decode(text)
+            return jsonvalue.decode(text.encode())
         except jsonvalue.InvalidJson:
             return opaque(text)
 
