@@ -59,8 +59,9 @@ def database(name: str, default_file: Path) -> dict[str, Any]:
             config = {}
     if config.get("ENGINE") == "django.db.backends.sqlite3" and config["NAME"] != ":memory:":
         # IMMEDIATE: a transaction takes the write lock at its start, where it can wait for it.
-        # The large cache and the rare checkpoints are for the audit indexes, whose pages are written again and again.
-        tuning = ("cache_size=-8192", "wal_autocheckpoint=16384", "journal_size_limit=134217728")
+        # The rest is for the audit indexes, whose pages are altered again and again: a batch keeps up to 32 MiB
+        # of them until it commits, and checkpoints are rare.
+        tuning = ("cache_size=-8192", "cache_spill=8193", "wal_autocheckpoint=16384", "journal_size_limit=134217728")
         pragmas = "; ".join(f"PRAGMA {each}" for each in ("journal_mode=WAL", "synchronous=FULL", *tuning))
         return config | {"OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 15, "init_command": pragmas}}
     if config.get("ENGINE") == "django.db.backends.postgresql" and config["NAME"]:
