@@ -10,7 +10,7 @@ from msgspec import Struct
 _encode = msgspec.json.Encoder().encode
 
 
-class Boundary(Struct, frozen=True, array_like=True):
+class Boundary(Struct, frozen=True, array_like=True, gc=False):
     """All of a key but the arguments. Audit records store it by position, so add parts only at the end."""
 
     object_class: str

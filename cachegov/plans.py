@@ -2,7 +2,6 @@
 
 import hashlib
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -20,8 +19,7 @@ from tools.execution import target_of
 from tools.keys import keyed_digest, keyed_hash
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(msgspec.Struct, frozen=True, gc=False):
     grant: Grant
     boundary: Boundary
     fingerprint: Fingerprinter

@@ -60,9 +60,7 @@ def _orphan_label(name: str) -> Label | None:
     if name.count(":") != len(Label._fields):
         return None
     label = Label.of(name)
-    tool = find_tool(label.tool)
-    if tool is not None and tool.version != label.version:
-        tool = find_tool(f"{label.tool}@{label.version}")
+    tool = find_tool(f"{label.tool}@{label.version}")
     if tool is None:
         return label
     policy = state.recall(topics.policy(label.tenant), partial(load_policy_version, label.tenant))

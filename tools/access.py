@@ -1,10 +1,10 @@
 """May this caller call this tool, as which role, and in what context?"""
 
 import time
-from dataclasses import dataclass
 from functools import lru_cache
 
 from django.conf import settings
+from msgspec import Struct
 
 from tools.context import ExecutionContext
 from tools.control.state import state
@@ -16,8 +16,7 @@ from tools.manifests import kinds
 from tools.registry import Tool, find_tool
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Grant:
+class Grant(Struct, frozen=True, eq=False, gc=False):
     caller: Caller
     tool: Tool
     role: str | None

@@ -101,9 +101,13 @@ class Tool:
 def find_tool(reference: str) -> Tool | None:
     """The tool that `name` or `name@version` means."""
     tool: Tool | None = state.memo.get(("tool", reference))
-    if tool is None and TOOL_REFERENCE.fullmatch(reference) and reference.partition("@")[0] in _tool_names():
-        return state.load(("tool", reference), partial(_load, reference))
-    return tool
+    if tool is not None or not TOOL_REFERENCE.fullmatch(reference):
+        return tool
+    name, _, version = reference.partition("@")
+    # One object under both names, so that it is loaded once and has one grant for each caller.
+    if version and (serving := find_tool(name)) and serving.version == version:
+        return serving
+    return state.load(("tool", reference), partial(_load, reference)) if name in _tool_names() else None
 
 
 def _tool_names() -> frozenset[str]:
