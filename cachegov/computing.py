@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from math import inf
 
 from cachegov.backend import backend
-from cachegov.entry import Entry, Form
+from cachegov.entry import Entry, Form, quoted
 from cachegov.intents import flushing
 from cachegov.leases import Computed
 from cachegov.plans import Plan
@@ -81,9 +81,11 @@ def _entry(plan: Plan, product: Product, request_id: str, seconds: float) -> Ent
         "evidence": product.evidence,
     }
     form = Form.MCP if result.is_mcp else _FORMS.get(type(result.value), Form.OTHER)
+    # Reading it from Redis would cost a hit more than making it again.
+    keeps_text = kept and form in (Form.OBJECT, Form.OTHER) and backend().store.backend == "memory"
     return Entry(
         body=product.body,
-        text=b"" if form in (Form.MCP, Form.STRING) else jsonvalue.encode(product.body.decode()),
+        text=quoted(product.body) if keeps_text else b"",
         form=form,
         origin=request_id,
         computed_at=now,

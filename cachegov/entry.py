@@ -19,7 +19,7 @@ class Form(IntEnum):
 class Entry(Struct, frozen=True, array_like=True, gc=False):
     # The result as JSON.
     body: bytes
-    # That JSON as a JSON string, for MCP's text content. Empty for the forms that need none.
+    # `quoted(body)`, or empty if it was not worth keeping.
     text: bytes
     form: Form
     origin: str
@@ -32,9 +32,18 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     proof: bytes | None = None
 
     @property
+    def text_content(self) -> bytes:
+        """The result as a JSON string, for MCP."""
+        return self.body if self.form is Form.STRING else self.text or quoted(self.body)
+
+    @property
     def size(self) -> int:
         """With an allowance for the name, and the objects around the bytes."""
         return len(self.body) + len(self.text) + len(self.provenance) + len(self.proof or b"") + 900
+
+
+def quoted(body: bytes) -> bytes:
+    return msgspec.json.encode(body.decode())
 
 
 class Failure(Struct, frozen=True, array_like=True):

@@ -53,10 +53,10 @@ def tool_result(request_id: RequestId, record: Record, entry: Entry, current: bo
     if entry.form is Form.MCP:
         members = ((entry.body if current else _for_handshake_client(entry.body))[1:-1],)
     elif entry.form is Form.OBJECT or current:
-        text = entry.text or entry.body
+        text = entry.text_content
         members = b'"content":[{"type":"text","text":', text, b'}],"isError":false,"structuredContent":', entry.body
     else:
-        members = b'"content":[{"type":"text","text":', entry.text or entry.body, b'}],"isError":false'
+        members = b'"content":[{"type":"text","text":', entry.text_content, b'}],"isError":false'
     return _with_provenance(request_id, members, provenance.of_answer(record, entry), current)
 
 
