@@ -15,6 +15,7 @@ from cachegov.stamps import stamps_for
 from tools import jsonvalue
 from tools.access import Grant
 from tools.connectors.base import SourceState, Uncacheable
+from tools.context import ExecutionContext
 from tools.execution import target_of
 from tools.keys import keyed_digest, keyed_hash
 
@@ -54,8 +55,14 @@ def checking_seat(grant: Grant) -> AbstractContextManager[None]:
     return seats.take(f"{grant.source_key}/check", grant.caller.tenant)
 
 
+@lru_cache(maxsize=8192)
 def digest_stamps(stamps: str) -> str:
     return hashlib.sha256(stamps.encode()).hexdigest()[:16]
+
+
+@lru_cache(maxsize=8192)
+def _digest_context(context: ExecutionContext) -> str:
+    return keyed_digest("context", jsonvalue.encode(context))
 
 
 @lru_cache(maxsize=settings.MAX_REMEMBERED_GRANTS)
@@ -77,7 +84,7 @@ def _plan(grant: Grant, stamps: str, source_state: SourceState | None, bypass: s
         source_revision=tool.source_revision,
         plugin_revisions=tool.plugin_revisions,
         policy_version=caller.policy_version,
-        context=keyed_digest("context", jsonvalue.encode(grant.context)),
+        context=_digest_context(grant.context),
         schema_version="/".join(filter(None, [declared_schema, observed.schema_version])),
         credential_version=grant.credential_version,
         watermark=observed.watermark,

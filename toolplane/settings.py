@@ -51,7 +51,8 @@ MAX_BODY_BYTES = env.number("TOOLPLANE_MAX_BODY_BYTES", 2**20, minimum=1024)
 REQUEST_THREADS = env.number("TOOLPLANE_THREADS", 2048, minimum=16)
 # The other threads are for hits, refusals and the admin.
 MAX_WAITING_CALLS = REQUEST_THREADS * 7 // 8
-MAX_REMEMBERED_GRANTS = 32_768
+# One for each pair of caller and tool in use, at about 1 KB.
+MAX_REMEMBERED_GRANTS = 65_536
 
 CELERY_BROKER_URL = env.url("CELERY_BROKER_URL", "redis", "rediss", "redis+socket", "amqp", "amqps", "pyamqp")
 CELERY = {

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from django.conf import settings
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tools.context import ExecutionContext
 from tools.control.state import state
@@ -87,14 +88,26 @@ def _grant(caller: Caller, tool: Tool, named_role: str | None) -> Grant:
     place = tool.environments[caller.environment]
     source_auth = place.security or source.security
     identity = source.identity
-    context = ExecutionContext(
+    outline = ExecutionContext(
         target=place.url if tool.source else settings.ERP_BASE_URL or "",
         credential=Credential.of(security if security.credential_ref or security.auth_type == "none" else source_auth),
-        headers=tuple((name, render(value, caller, role)) for name, value in sorted(identity.headers.items())),
-        database_role=identity.role and render(identity.role, caller, role),
-        settings=tuple((name, render(value, caller, role)) for name, value in sorted(identity.settings.items())),
+        headers=tuple(sorted(identity.headers.items())),
+        database_role=identity.role,
+        settings=tuple(sorted(identity.settings.items())),
         redactions=tuple(sorted({rule.field for rule in security.redact if role not in rule.except_roles})),
     )
+    context = _filled_in(outline, caller, role)
     holder = settings.CREDENTIAL_HOLDER if context.credential or any(each.credential for each in tool.bindings) else ""
     versions = "/".join(filter(None, [source_auth.credential_version, security.credential_version, holder]))
     return Grant(caller, tool, role, context, place.region or source.region or "", versions)
+
+
+@lru_cache(maxsize=8192)
+def _filled_in(outline: ExecutionContext, caller: Caller, role: str | None) -> ExecutionContext:
+    """Renders the identity templates. A caller's grants for the tools of one source mostly share the result."""
+    return replace(
+        outline,
+        headers=tuple((name, render(template, caller, role)) for name, template in outline.headers),
+        database_role=outline.database_role and render(outline.database_role, caller, role),
+        settings=tuple((name, render(template, caller, role)) for name, template in outline.settings),
+    )
