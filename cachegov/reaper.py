@@ -18,7 +18,7 @@ JOB_TOPIC = "flush-job:"
 ANYTHING = "*"
 EXPIRY_SECONDS = 5.0
 # Under a stream of changes, reaping takes about one part in this many of the worker's time.
-RESTRAINT = 30
+RESTRAINT = 100
 
 
 class Reaper:
