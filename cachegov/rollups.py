@@ -21,6 +21,7 @@ LATENCY_BOUNDS = (250, 1000, 2500, 10_000, 25_000, 100_000, 250_000, 1_000_000, 
 # An uncached read counts as one that caching would have saved if its key was seen this recently.
 REPEAT_SECONDS = 300
 TALLIES_PER_FOLD = 200
+_CELL_COLUMNS = ("span", "start", "tenant", "module", "tool", "outcome")
 
 _uncached_keys: TTLCache[str, bool] = TTLCache(20_000, REPEAT_SECONDS)
 _uncached_lock = threading.Lock()
@@ -62,16 +63,23 @@ def tally(records: Iterable[Record]) -> Tally | None:
 
 def fold() -> None:
     """Each tally is counted once, since it is deleted in the transaction that adds it."""
-    while Tally.objects.exists():
+    while tallies := list(Tally.objects.order_by("id")[:TALLIES_PER_FOLD]):
+        # Summed first, to keep SQLite's one write lock short.
+        batches = [msgspec.json.decode(each.counts, type=_Counts) for each in tallies]
+        cells, latencies = _cell_rows(batches), _latency_rows(batches)
+        summed = Tally.objects.filter(pk__in=[each.pk for each in tallies])
         with transaction.atomic():
-            tallies = list(Tally.objects.select_for_update().order_by("id")[:TALLIES_PER_FOLD])
-            _add([msgspec.json.decode(each.counts, type=_Counts) for each in tallies])
-            Tally.objects.filter(pk__in=[each.pk for each in tallies]).delete()
+            if len(summed.select_for_update().order_by("id").values_list("id")) < len(tallies):
+                # Another process has added some of them meanwhile.
+                continue
+            summed.delete()
+            _increase(Rollup, _CELL_COLUMNS, ("calls", "micros", "saved_micros"), cells)
+            _increase(LatencyBucket, ("outcome", "bucket"), ("calls",), latencies)
         if len(tallies) < TALLIES_PER_FOLD:
             return
 
 
-def _add(batches: list[_Counts]) -> None:
+def _cell_rows(batches: list[_Counts]) -> list[tuple[Any, ...]]:
     by_minute = _summed(pair for batch in batches for pair in batch.cells).items()
     # Each level is summed from the one before it, which is far smaller than the tallies.
     minutes = _summed(((at, tenant, module, outcome), sums) for (at, tenant, module, _, outcome), sums in by_minute)
@@ -86,12 +94,14 @@ def _add(batches: list[_Counts]) -> None:
         for (at, tenant, module, outcome), sums in minutes.items()
         for span in ((MINUTE, HOUR, DAY) if tenant or module else (MINUTE, HOUR, DAY, ALL_TIME))
     )
+    return sorted((*key, *sums) for key, sums in cells.items())
+
+
+def _latency_rows(batches: list[_Counts]) -> list[tuple[Any, ...]]:
     latencies: Counter[tuple[str, int]] = Counter()
     for batch in batches:
         latencies.update(dict(batch.latencies))
-    cell_columns = ("span", "start", "tenant", "module", "tool", "outcome")
-    _increase(Rollup, cell_columns, ("calls", "micros", "saved_micros"), [(*key, *sums) for key, sums in cells.items()])
-    _increase(LatencyBucket, ("outcome", "bucket"), ("calls",), [(*key, calls) for key, calls in latencies.items()])
+    return sorted((*key, calls) for key, calls in latencies.items())
 
 
 def _summed(pairs: Iterable[tuple[tuple[Any, ...], list[int]]]) -> dict[tuple[Any, ...], list[int]]:
@@ -105,9 +115,9 @@ def _summed(pairs: Iterable[tuple[tuple[Any, ...], list[int]]]) -> dict[tuple[An
 def _increase(
     model: type[Rollup | LatencyBucket], keys: tuple[str, ...], amounts: tuple[str, ...], rows: list[tuple[Any, ...]]
 ) -> None:
+    """`rows` are sorted, so that two folds at once take their row locks in the same order."""
     additions = ", ".join(f"{name} = {model._meta.db_table}.{name} + excluded.{name}" for name in amounts)
-    # Sorted, so that two folds at once take their row locks in the same order.
-    insert_rows(model, keys + amounts, sorted(rows), f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {additions}")
+    insert_rows(model, keys + amounts, rows, f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {additions}")
 
 
 def _is_repeat(key: str) -> bool:

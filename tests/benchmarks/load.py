@@ -14,7 +14,7 @@ from tests.support.gateway import CURRENT, MCP_META, Server
 from tests.support.manifests import unique
 from tests.support.programs import program
 
-ROUNDS, SECONDS, CONNECTIONS = 5, 3, 32
+ROUNDS, SECONDS, CONNECTIONS = 5, 4, 32
 _CORES = sorted(os.sched_getaffinity(0))
 ON_SERVER_CORE = ("taskset", "-c", str(_CORES[0]))
 HIT = '"outcome":"hit"'

@@ -41,3 +41,19 @@ def test_every_rollup_counts_exactly_the_calls_that_it_covers(database, batches)
         rows = list(Rollup.objects.values_list("span", "start", "tenant", "module", "tool", "outcome", "calls"))
         transaction.set_rollback(True)
     assert {row[:-1]: row[-1] for row in rows} == expected
+
+
+def test_a_tally_that_another_fold_takes_meanwhile_is_counted_once(database, monkeypatch):
+    def overtaken(batches):
+        monkeypatch.undo()
+        rollups.fold()
+        return rollups._cell_rows(batches)
+
+    with transaction.atomic():
+        Tally.objects.all().delete(), Rollup.objects.all().delete()
+        rollups.tally([Record(first_id_at(START), "rest", "call", "hit")]).save()
+        monkeypatch.setattr(rollups, "_cell_rows", overtaken)
+        rollups.fold()
+        counts = set(Rollup.objects.values_list("calls", flat=True))
+        transaction.set_rollback(True)
+    assert counts == {1}
