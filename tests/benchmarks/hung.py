@@ -7,6 +7,8 @@ from tests.benchmarks.stage import share_of, staged
 from tests.support.manifests import manifest, tool
 from tests.support.waiting import eventually
 
+QUEUED_REQUESTS = 4096
+
 
 class WhileHanging:
     """Each hanging caller calls again as soon as it is turned away, whatever Retry-After says."""
@@ -16,11 +18,12 @@ class WhileHanging:
         requests = [rest_request(stage.user.token, "hang", {"n": number}) for number in range(10 * callers)]
         self.hanging = Load(stage.server, stage.folder, requests, (), connections=callers)
 
-    def run(self, seconds, **options):
+    def run(self, seconds, *, strict=True):
         crowd = subprocess.Popen(self.hanging.command(600), stdout=subprocess.DEVNULL)
         try:
             eventually(lambda: self.server.waiting() >= min(0.9 * self.callers, 900), 60, pause=0.3)
-            return self.hits.run(seconds, **options)
+            # A crowd beyond what a worker queues gets hits shed too. Only the right replies then count.
+            return self.hits.run(seconds, strict=strict and self.callers < QUEUED_REQUESTS)
         finally:
             crowd.kill()
             crowd.wait()

@@ -22,8 +22,8 @@ def run(folder, scale):
     yield Row(
         f"Import and apply an OpenAPI document of {5 * resources:,} operations",
         f"{seconds:.1f} s",
-        f"under {LIMIT_SECONDS} s",
-        seconds < LIMIT_SECONDS,
+        f"under {LIMIT_SECONDS * scale:g} s",
+        seconds < LIMIT_SECONDS * scale,
     )
 
 

@@ -105,7 +105,8 @@ class Load:
         if isinstance(self.server, Server):
             # This returns once the audit backlog is in the database, and its time counts against us.
             assert self.server.admin("GET", "/api/audit?limit=1").status == 200
-        return Rate(figures["requests"] / (figures["seconds"] + time.monotonic() - began), figures["p99"])
+        right = max(0, figures["requests"] - figures["wrong"])
+        return Rate(right / (figures["seconds"] + time.monotonic() - began), figures["p99"])
 
 
 def compare(*loads):
