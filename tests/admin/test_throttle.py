@@ -1,6 +1,7 @@
 """The limits themselves, without the cost of checking passwords."""
 
 import pytest
+from django.contrib.auth.models import User
 from django.http import HttpResponse
 from django.test import RequestFactory, override_settings
 from hypothesis import given
@@ -30,6 +31,16 @@ def test_many_addresses_cannot_try_one_name_nor_lock_out_its_browser():
         throttle.remember_browser(response, owner)
         cookie = f"{throttle.COOKIE}={response.cookies[throttle.COOKIE].value}"
         assert sum(admitted("ann", "192.0.2.1", HTTP_COOKIE=cookie) for _ in range(8)) == expected
+
+
+def test_a_new_password_ends_the_allowance_of_known_browsers():
+    user, response = User.objects.create(username="cay", password="old hash"), HttpResponse()
+    throttle.remember_browser(response, "cay")
+    cookie = f"{throttle.COOKIE}={response.cookies[throttle.COOKIE].value}"
+    assert sum(admitted("cay", "192.0.2.1") for _ in range(8)) == 5
+    assert admitted("cay", "192.0.2.1", HTTP_COOKIE=cookie)
+    User.objects.filter(pk=user.pk).update(password="new hash")
+    assert not admitted("cay", "192.0.2.1", HTTP_COOKIE=cookie)
 
 
 def test_an_ipv6_subnet_is_one_address():

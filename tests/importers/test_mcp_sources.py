@@ -12,6 +12,7 @@ from tests.support.mcp_upstream import BLOCKS, McpUpstream
 from tests.support.servers import free_port
 from tests.support.waiting import at_once, eventually, in_background
 from tools.connectors import eventloop
+from tools.connectors.mcp import wire
 from tools.connectors.mcp.sessions import Sessions
 from tools.errors import Overloaded
 
@@ -127,6 +128,22 @@ def test_users_share_no_state_and_a_restart_needs_nobody(gateway):
             {"result": ["e"]},
             {"result": ["f"]},
         ]
+
+
+def test_a_principal_whose_rights_change_gets_a_new_session(gateway, make):
+    name, user = make("add_to_basket", "handshake"), gateway.user(roles=["a"]).on(interface="mcp")
+    assert [user.call(name, {"item": item}).result["result"] for item in "ab"] == [["a"], ["a", "b"]]
+    gateway.apply(manifest("Principal", user.name, roles=["b"]))
+    assert user.call(name, {"item": "c"}).result["result"] == ["c"]
+
+
+@pytest.mark.parametrize(("ended", "status", "sent"), [(False, 200, 1), (True, 405, 0)])
+def test_a_stream_is_resumed_only_while_its_call_is_awaited(upstream, ended, status, sent):
+    async def resume():
+        wire.operation.set(wire.Operation(ended=ended))
+        return await wire.new_client(dict).get(upstream.url, headers={"Last-Event-ID": "7"})
+
+    assert (eventloop.run(resume(), monotonic() + 30).status_code, len(upstream.calls)) == (status, sent)
 
 
 def test_one_principal_has_a_session_for_each_context(gateway, fastmcp):
