@@ -16,6 +16,11 @@ def result_with(text):
         pytest.param('{"salary": 91000, "bonus": NaN}', id="not a number"),
         pytest.param('{"salary": 91000, "note": "cut \\ud83d"}', id="half a surrogate pair"),
         pytest.param('{"pay": {"salary": 91000}, "pay": null}', id="a repeated member"),
+        pytest.param(r'{"bonus": NaN, "body": "{\"salary\": 91000}"}', id="inside a string of such a text"),
+        pytest.param(r'{"body": "{\"\\u0073alary\" : 91000}", "body": null}', id="escaped twice"),
+        pytest.param('{"salary": 91000, "a":', id="cut short"),
+        pytest.param('{"salary": 91000, "a":' + "[" * 200_000, id="too deep"),
+        pytest.param('{"a": 1}\n{"salary": 91000}', id="a second line"),
     ],
 )
 def test_a_field_in_json_text_that_our_parser_refuses_or_drops_fails_the_call(text):

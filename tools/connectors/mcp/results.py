@@ -1,7 +1,6 @@
 """Reads and redacts a whole MCP result."""
 
-import json
-from contextlib import suppress
+import re
 from typing import Any
 
 from tools import jsonvalue
@@ -67,7 +66,7 @@ def _redact_copies(value: Any, fields: tuple[str, ...], found: set[str], depth: 
     if isinstance(value, str) and _looks_like_json(value):
         inside: set[str] = set()
         parsed = _redact_copies(_parse(value), fields, inside, depth + 1)
-        if not inside and _member_names(value).intersection(fields):
+        if not inside and _names_a_member(value, fields):
             raise unredactable()
         found |= inside
         return jsonvalue.as_text(parsed) if inside else value
@@ -89,9 +88,8 @@ def _looks_like_json(text: str) -> bool:
     return text.lstrip().startswith(("{", "["))
 
 
-def _member_names(text: str) -> set[str]:
-    """Those that a lenient reader finds. `_parse` refuses NaN and lone surrogates, and drops a repeated member."""
-    names: set[str] = set()
-    with suppress(ValueError, RecursionError):
-        json.loads(text, strict=False, parse_int=str, object_pairs_hook=lambda pairs: names.update(dict(pairs)))
-    return names
+def _names_a_member(text: str, fields: tuple[str, ...]) -> bool:
+    """In any layer of escaping, and without parsing, which refuses NaN or a cut text and drops a repeated member."""
+    plain = re.sub(r"\\u([0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), text).replace("\\", "")
+    names = "|".join(re.escape(field.replace("\\", "")) for field in fields)
+    return bool(re.search(rf'"(?:{names})"\s*:', plain))
