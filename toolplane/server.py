@@ -43,7 +43,7 @@ def serve(host: str, port: int, workers: int) -> None:
     # Workers inherit these. glibc's arenas, eight to a core, would each keep what their threads have freed.
     os.environ.setdefault("MALLOC_ARENA_MAX", "1")
     # Python's guard against deep recursion assumes 8 MiB of stack, and Granian's threads would get 2.
-    os.environ["RUST_MIN_STACK"] = str(16 * 2**20)
+    os.environ.setdefault("RUST_MIN_STACK", str(8 * 2**20))
     server = Granian(
         "toolplane.wsgi:application",
         address=host,
