@@ -8,6 +8,7 @@ from tools.redaction import redact, redact_members, unredactable
 
 _OWN_MEMBERS = ("content", "structuredContent", "isError")
 _BLOCK_MEMBERS = {"text": {"type", "text", "annotations"}, "resource": {"type", "resource", "annotations"}}
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|([nrt]))?")
 
 
 def is_result(value: Any) -> bool:
@@ -23,12 +24,8 @@ def passed_through(reply: dict[str, Any]) -> dict[str, Any]:
 
 def redact_result(result: dict[str, Any], fields: tuple[str, ...]) -> tuple[dict[str, Any], set[str]]:
     """Changes `result` in place. Servers repeat their data as text, so every copy of it is redacted."""
-    in_text: set[str] = set()
-    for block in result["content"]:
-        holder = _text_holder(block)
-        if _parse(holder["text"]) is None:
-            raise unredactable()
-        holder["text"] = _redact_copies(holder["text"], fields, in_text)
+    in_blocks = [_redact_block(block, fields) for block in result["content"]]
+    in_text = set[str]().union(*in_blocks)
 
     in_structure: set[str] = set()
     if "structuredContent" in result:
@@ -38,11 +35,23 @@ def redact_result(result: dict[str, Any], fields: tuple[str, ...]) -> tuple[dict
         # A copy in which a field was not found has another shape, and could hold its values under no name.
         if in_text - in_structure:
             raise unredactable()
-        if in_structure - in_text and result["content"]:
+        if any(in_structure - found for found in in_blocks):
             result["content"] = [{"type": "text", "text": jsonvalue.as_text(result["structuredContent"])}]
     # Members that a plugin added.
     rest, elsewhere = redact({name: item for name, item in result.items() if name not in _OWN_MEMBERS}, fields)
     return result | rest, in_text | in_structure | elsewhere
+
+
+def _redact_block(block: Any, fields: tuple[str, ...]) -> set[str]:
+    """Gives the fields that its text had."""
+    holder = _text_holder(block)
+    if _parse(holder["text"]) is None:
+        raise unredactable()
+    found: set[str] = set()
+    holder["text"] = _redact_copies(holder["text"], fields, found)
+    if "annotations" in block:
+        block["annotations"] = _redact_copies(block["annotations"], fields, set())
+    return found
 
 
 def _text_holder(block: Any) -> dict[str, Any]:
@@ -63,33 +72,43 @@ def _redact_copies(value: Any, fields: tuple[str, ...], found: set[str], depth: 
     """Also inside strings that hold JSON, which is how many tools return their data."""
     if depth > jsonvalue.MAX_RESULT_DEPTH:
         raise unredactable()
-    if isinstance(value, str) and _looks_like_json(value):
-        inside: set[str] = set()
-        parsed = _redact_copies(_parse(value), fields, inside, depth + 1)
-        if not inside and _names_a_member(value, fields):
-            raise unredactable()
-        found |= inside
-        return jsonvalue.as_text(parsed) if inside else value
+    if isinstance(value, str):
+        return _redact_string(value, fields, found, depth) if "{" in value or "\\" in value else value
     if isinstance(value, dict):
         found |= redact_members(value, fields)
         return {name: _redact_copies(item, fields, found, depth + 1) for name, item in value.items()}
     return [_redact_copies(item, fields, found, depth + 1) for item in value] if isinstance(value, list) else value
 
 
+def _redact_string(text: str, fields: tuple[str, ...], found: set[str], depth: int) -> str:
+    parsed = _parse(text)
+    if parsed is None:
+        if _shows_a_member(text, fields):
+            raise unredactable()
+        return text
+    inside: set[str] = set()
+    parsed = _redact_copies(parsed, fields, inside, depth + 1)
+    found |= inside
+    # Parsing drops all but the last of a repeated member, so the text may hold a field that was not found.
+    return jsonvalue.as_text(parsed) if inside or _shows_a_member(text, fields) else text
+
+
 def _parse(text: str) -> Any:
     """None unless the text is a JSON object or array."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
     try:
-        return jsonvalue.decode(text.encode(), jsonvalue.MAX_RESULT_DEPTH) if _looks_like_json(text) else None
+        return jsonvalue.decode(text.encode(), jsonvalue.MAX_RESULT_DEPTH)
     except jsonvalue.InvalidJson:
         return None
 
 
-def _looks_like_json(text: str) -> bool:
-    return text.lstrip().startswith(("{", "["))
+def _shows_a_member(text: str, fields: tuple[str, ...]) -> bool:
+    """Whether a field stands as an object's member: in JSON, Python or JavaScript, and in any layer of escaping."""
+    _, brace, rest = _unescaped(text).partition("{")
+    names = "|".join(re.escape(_unescaped(field)) for field in fields)
+    return bool(re.search(rf"""[{{,]\s*["']?(?:{names})["']?\s*:""", brace + rest))
 
 
-def _names_a_member(text: str, fields: tuple[str, ...]) -> bool:
-    """In any layer of escaping, and without parsing, which refuses NaN or a cut text and drops a repeated member."""
-    plain = re.sub(r"\\u([0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), text).replace("\\", "")
-    names = "|".join(re.escape(field.replace("\\", "")) for field in fields)
-    return bool(re.search(rf'"(?:{names})"\s*:', plain))
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else " " if escape[2] else "", text)
