@@ -29,6 +29,8 @@ def result_with(text, **others):
         pytest.param('```json\n{"name": "Ann",\n "salary": 91000}\n```', id="in Markdown"),
         pytest.param(str({"salary": 91000}), id="Python"),
         pytest.param("{name: 'Ann', salary: 91000}", id="JavaScript"),
+        pytest.param('{ // yearly\n "salary": 91000}', id="after a comment"),
+        pytest.param('{"name": "Ann" "salary": 91000}', id="a missing comma"),
     ],
 )
 @pytest.mark.parametrize("others", [{}, {"salary": 1}], ids=["alone", "beside a member that is found"])

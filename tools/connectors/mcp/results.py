@@ -9,6 +9,8 @@ from tools.redaction import redact, redact_members, unredactable
 _OWN_MEMBERS = ("content", "structuredContent", "isError")
 _BLOCK_MEMBERS = {"text": {"type", "text", "annotations"}, "resource": {"type", "resource", "annotations"}}
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|([nrt]))?")
+# What comes before a member's name. In text that cannot be parsed, a comment or a fault may stand for the comma.
+_IN_JSON, _IN_ANY_TEXT = r"""[{,]\s*["']?""", r"""(?:[{,]\s*|["'])"""
 
 
 def is_result(value: Any) -> bool:
@@ -83,14 +85,14 @@ def _redact_copies(value: Any, fields: tuple[str, ...], found: set[str], depth: 
 def _redact_string(text: str, fields: tuple[str, ...], found: set[str], depth: int) -> str:
     parsed = _parse(text)
     if parsed is None:
-        if _shows_a_member(text, fields):
+        if _shows_a_member(text, fields, _IN_ANY_TEXT):
             raise unredactable()
         return text
     inside: set[str] = set()
     parsed = _redact_copies(parsed, fields, inside, depth + 1)
     found |= inside
     # Parsing drops all but the last of a repeated member, so the text may hold a field that was not found.
-    return jsonvalue.as_text(parsed) if inside or _shows_a_member(text, fields) else text
+    return jsonvalue.as_text(parsed) if inside or _shows_a_member(text, fields, _IN_JSON) else text
 
 
 def _parse(text: str) -> Any:
@@ -103,11 +105,11 @@ def _parse(text: str) -> Any:
         return None
 
 
-def _shows_a_member(text: str, fields: tuple[str, ...]) -> bool:
+def _shows_a_member(text: str, fields: tuple[str, ...], lead: str) -> bool:
     """Whether a field stands as an object's member: in JSON, Python or JavaScript, and in any layer of escaping."""
     _, brace, rest = _unescaped(text).partition("{")
     names = "|".join(re.escape(_unescaped(field)) for field in fields)
-    return bool(re.search(rf"""[{{,]\s*["']?(?:{names})["']?\s*:""", brace + rest))
+    return bool(re.search(rf"""{lead}(?:{names})["']?\s*:""", brace + rest))
 
 
 def _unescaped(text: str) -> str:
