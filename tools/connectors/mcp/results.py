@@ -47,10 +47,10 @@ def redact_result(result: dict[str, Any], fields: tuple[str, ...]) -> tuple[dict
 def _redact_block(block: Any, fields: tuple[str, ...]) -> set[str]:
     """Gives the fields that its text had."""
     holder = _text_holder(block)
-    if _parse(holder["text"]) is None:
+    if (parsed := _parse(holder["text"])) is None:
         raise unredactable()
     found: set[str] = set()
-    holder["text"] = _redact_copies(holder["text"], fields, found)
+    holder["text"] = _redact_json_text(holder["text"], parsed, fields, found, 0)
     if "annotations" in block:
         block["annotations"] = _redact_copies(block["annotations"], fields, set())
     return found
@@ -75,7 +75,7 @@ def _redact_copies(value: Any, fields: tuple[str, ...], found: set[str], depth: 
     if depth > jsonvalue.MAX_RESULT_DEPTH:
         raise unredactable()
     if isinstance(value, str):
-        return _redact_string(value, fields, found, depth) if "{" in value or "\\" in value else value
+        return _redact_string(value, fields, found, depth)
     if isinstance(value, dict):
         found |= redact_members(value, fields)
         return {name: _redact_copies(item, fields, found, depth + 1) for name, item in value.items()}
@@ -83,11 +83,17 @@ def _redact_copies(value: Any, fields: tuple[str, ...], found: set[str], depth: 
 
 
 def _redact_string(text: str, fields: tuple[str, ...], found: set[str], depth: int) -> str:
-    parsed = _parse(text)
-    if parsed is None:
-        if _shows_a_member(text, fields, _IN_ANY_TEXT):
-            raise unredactable()
+    # An object needs a brace, plain or escaped.
+    if "{" not in text and "\\" not in text:
         return text
+    if (parsed := _parse(text)) is not None:
+        return _redact_json_text(text, parsed, fields, found, depth)
+    if _shows_a_member(text, fields, _IN_ANY_TEXT):
+        raise unredactable()
+    return text
+
+
+def _redact_json_text(text: str, parsed: Any, fields: tuple[str, ...], found: set[str], depth: int) -> str:
     inside: set[str] = set()
     parsed = _redact_copies(parsed, fields, inside, depth + 1)
     found |= inside
