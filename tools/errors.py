@@ -106,6 +106,17 @@ class UpstreamError(GatewayError):
     name, status = "UPSTREAM_ERROR", 502
 
 
+class UpstreamRefused(GatewayError):
+    """The source understood the call and turned it down. The message holds its reason, where that may be shown."""
+
+    name, status = "UPSTREAM_REFUSED", 422
+    suggestion = "Read the source's reason, and change the call or give up. Sending it again will not help."
+
+
+class UpstreamForbidden(UpstreamRefused):
+    status = 403
+
+
 class Misconfigured(GatewayError):
     name, status = "TOOL_MISCONFIGURED", 502
     suggestion = "Ask the gateway's operator to correct the tool's configuration."

@@ -13,10 +13,10 @@ from tools.manifests.parsing import FieldError, parse, to_document
 _EXECUTION_FIELDS = {
     "http": {
         *("method", "endpoint", "approvedOrigins", "mapping", "parameterLocations", "parameterStyles"),
-        *("bodyArgument", "contentType", "responsePath"),
+        *("bodyArgument", "contentType", "accept", "responsePath", "errorPath"),
     },
     "postgres": {"sql", "mode", "maxRows"},
-    "mcp": {"tool"},
+    "mcp": {"tool", "errorPath"},
 }
 
 

@@ -242,7 +242,10 @@ class Execution(Shape, frozen=True):
     parameter_styles: dict[str, ParameterStyle] = {}
     body_argument: str | None = None
     content_type: Label = "application/json"
+    accept: Label | None = None
     response_path: str | None = None
+    # http and mcp
+    error_path: str | None = None
     # postgres
     sql: str | None = None
     mode: Literal["read", "write", "query", "schema"] = "read"

@@ -66,7 +66,7 @@ def build_request(target: Target, arguments: dict[str, Any]) -> Request:
     url = _add_query(_fill_slots(template, placed["path"], execution), placed["query"], target)
     if len(url) > MAX_URL_LENGTH:
         raise ValidationFailed(f"The arguments make a URL of more than {MAX_URL_LENGTH:,} characters.")
-    headers = {"Accept": "application/json, */*;q=0.5"}
+    headers = {"Accept": execution.accept or "application/json, */*;q=0.5"}
     for name, value in placed["header"].items():
         text = styles.header_value(value, execution.parameter_styles.get(name))
         if has_control_character(text):
