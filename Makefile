@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-unit lint bench
 
 demo: .venv/.installed
 	$(BIN)/toolplane demo $(DEMO_FLAGS)
 
 test: .venv/.installed-dev
 	$(BIN)/python -m tests.support.programs test
-	$(BIN)/pytest $(TEST_FLAGS)
+	$(BIN)/pytest --numprocesses auto $(TEST_FLAGS)
+
+test-unit: .venv/.installed-dev
+	$(BIN)/pytest tests/unit $(TEST_FLAGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

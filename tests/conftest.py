@@ -24,8 +24,15 @@ for _name in set(os.environ) - set(clean_environment()):
     del os.environ[_name]
 os.environ.update(TOOLPLANE_DATA_DIR=_own_folder.name, DJANGO_SETTINGS_MODULE="toolplane.settings")
 django.setup()
+# The tests start hundreds of processes, and each would compile the product anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 UPSTREAM_SECRET = "marker-environment-secret"
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since tests often wait. Few, since each worker starts its own shared servers."""
+    return min((os.cpu_count() or 1) + 1, 6)
 
 
 @pytest.fixture(scope="session")

@@ -19,11 +19,13 @@ def run_bare(folder, *arguments, **environment):
 
 
 def test_init_makes_a_private_folder_and_is_safe_to_repeat(install):
-    installation = install()
+    installation, other = install(bare=True), install(bare=True)
+    installation.run("init")
+    other.run("init")
     key = (installation.data / "secret.key").read_text()
     installation.apply(manifest("Tenant", "acme"))
     installation.run("init")
-    assert (installation.data / "secret.key").read_text() == key != (install().data / "secret.key").read_text()
+    assert (installation.data / "secret.key").read_text() == key != (other.data / "secret.key").read_text()
     assert [each["metadata"]["name"] for each in installation.json("get", "tenants")] == ["acme"]
     paths = [installation.data, installation.data / "secret.key", installation.data / "toolplane.sqlite3"]
     assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o700, 0o600, 0o600]

@@ -1,5 +1,6 @@
 """Node and the official npm packages, installed on first use into a folder that git ignores."""
 
+import fcntl
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -19,11 +20,14 @@ CONFORMANCE = FOLDER / "node_modules/@modelcontextprotocol/conformance/dist/inde
 @cache
 def _installed_node():
     marker = FOLDER / "node_modules/installed.txt"
-    if not marker.exists() or marker.read_text().split() != PACKAGES:
-        options = ["--prefix", FOLDER, "--no-save", "--no-package-lock", "--no-audit", "--no-fund"]
-        done = subprocess.run([program("npm"), "install", *options, *PACKAGES], capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        marker.write_text("\n".join(PACKAGES))
+    # Test workers share the folder.
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not marker.exists() or marker.read_text().split() != PACKAGES:
+            options = ["--prefix", FOLDER, "--no-save", "--no-package-lock", "--no-audit", "--no-fund"]
+            done = subprocess.run([program("npm"), "install", *options, *PACKAGES], capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            marker.write_text("\n".join(PACKAGES))
     return FOLDER / "node_modules/node/bin/node"
 
 

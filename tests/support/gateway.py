@@ -8,9 +8,11 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 
 import psycopg
@@ -75,16 +77,32 @@ class Answer:
 
 
 class Installation:
-    """A data folder and its environment. Leaving the block stops every process that it started."""
+    """A data folder and its environment. Leaving the block stops every process that it started.
 
-    def __init__(self, folder, **environment):
+    It starts as `init` would leave it, unless it is `bare`. A `DATABASE_URL` names an empty PostgreSQL database.
+    """
+
+    def __init__(self, folder, *, bare=False, **environment):
         self.folder = Path(folder)
         self.data = self.folder / "data"
         self.admin_token = secrets.token_urlsafe(32)
         own = {"TOOLPLANE_DATA_DIR": self.data, "API_AUTH_TOKEN": self.admin_token, **environment}
         self.environment = clean_environment() | {name: str(value) for name, value in own.items() if value is not None}
         self.processes = []
-        self.run("init")
+        if not bare:
+            self._copy_template()
+
+    def _copy_template(self):
+        self.data.mkdir(mode=0o700, parents=True)
+        if "SECRET_KEY" not in self.environment:
+            _write_private(self.data / "secret.key", secrets.token_urlsafe(48).encode())
+        if url := self.environment.get("DATABASE_URL"):
+            _copy_postgres_template(url)
+        else:
+            _write_private(self.data / "toolplane.sqlite3", _sqlite_template())
+        # Installations that shared these would share keys.
+        self.sql(f"UPDATE tools_counter SET stamp = '{secrets.token_hex(8)}'")
+        self.sql(f"UPDATE cachegov_stamp SET value = '{secrets.token_hex(8)}'")
 
     def run(self, *arguments, check=True, input=None, **environment):
         command = [BIN / "toolplane", *map(str, arguments)]
@@ -148,6 +166,33 @@ class Installation:
         for process in self.processes:
             if process.returncode is None:
                 kill_group(process)
+
+
+def _write_private(path, content):
+    path.touch(mode=0o600)
+    path.write_bytes(content)
+
+
+@cache
+def _sqlite_template():
+    with tempfile.TemporaryDirectory(prefix="toolplane-") as folder:
+        template = Installation(folder, bare=True)
+        template.run("init")
+        template.sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        return (template.data / "toolplane.sqlite3").read_bytes()
+
+
+def _copy_postgres_template(url):
+    cluster, _, name = url.rpartition("/")
+    with psycopg.connect(url) as given:
+        assert not given.execute("SELECT FROM pg_stat_user_tables").rowcount, "The database must be empty."
+    with psycopg.connect(f"{cluster}/postgres", autocommit=True) as connection:
+        if not connection.execute("SELECT FROM pg_database WHERE datname = 'initialised'").rowcount:
+            connection.execute("CREATE DATABASE initialised")
+            with tempfile.TemporaryDirectory(prefix="toolplane-") as folder:
+                Installation(folder, bare=True, DATABASE_URL=f"{cluster}/initialised").run("init")
+        connection.execute(f"DROP DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE initialised")
 
 
 def kill_group(process):

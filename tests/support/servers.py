@@ -1,5 +1,6 @@
 """Throwaway Redis and PostgreSQL servers on loopback."""
 
+import atexit
 import os
 import pwd
 import secrets
@@ -8,6 +9,8 @@ import signal
 import socket
 import subprocess
 import tempfile
+from collections import deque
+from functools import cache
 from pathlib import Path
 
 import psycopg
@@ -16,16 +19,28 @@ import redis
 from tests.support.programs import program
 from tests.support.waiting import eventually
 
+# The ports given last. By the time that one drops out, its server holds it or its test is over.
+_claims = deque()
+
 
 def free_port():
-    """From below the range that the system gives to outgoing connections, which could take it meanwhile."""
+    """From below the range that the system gives to outgoing connections, which could take it meanwhile.
+
+    Holding the UDP port of the same number claims it against every other test process, even while nothing listens.
+    """
     while True:
         port = 15_000 + secrets.randbelow(15_000)
+        claim = socket.socket(type=socket.SOCK_DGRAM)
         try:
+            claim.bind(("127.0.0.1", port))
             socket.create_server(("127.0.0.1", port)).close()
-            return port
         except OSError:
+            claim.close()
             continue
+        _claims.append(claim)
+        if len(_claims) > 64:
+            _claims.popleft().close()
+        return port
 
 
 def is_listening(port):
@@ -78,17 +93,29 @@ class RedisServer:
         shutil.rmtree(self.folder)
 
 
+def _run_in(folder, *command):
+    return subprocess.run(command, check=True, capture_output=True, text=True, cwd=folder, **unprivileged())
+
+
+@cache
+def _empty_cluster():
+    folder = private_folder()
+    atexit.register(shutil.rmtree, folder)
+    options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+    _run_in(folder, program("initdb"), "-D", "data", *options)
+    return folder / "data"
+
+
 class PostgresServer:
     def __init__(self, *settings):
         self.port, self.folder = free_port(), private_folder()
         self.data = self.folder / "data"
         self.settings = ["fsync=off", "max_connections=300", "listen_addresses=127.0.0.1", *settings]
-        self.run("initdb", "-D", self.data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        _run_in(self.folder, "cp", "-Rp", _empty_cluster(), self.data)
         self.start()
 
     def run(self, name, *arguments):
-        command = [program(name), *map(str, arguments)]
-        return subprocess.run(command, check=True, capture_output=True, text=True, cwd=self.folder, **unprivileged())
+        return _run_in(self.folder, program(name), *map(str, arguments))
 
     def start(self):
         options = f"-p {self.port} -k {self.folder} " + " ".join(f"-c {setting}" for setting in self.settings)

@@ -107,7 +107,7 @@ class Connector(ABC):
         return {"type": "object", "properties": {}, **tool.input_schema}
 
     def object_class(self, tool: ToolSpec) -> str:
-        """Which of `cachegov.classes` the tool's results belong to."""
+        """The class of cached object that the tool's results belong to: `result` or `schema`."""
         return "result"
 
     def source_state(self, target: Target, arguments: dict[str, Any]) -> SourceState | None:
