@@ -10,7 +10,7 @@ from tools.control import topics
 from tools.control.state import state
 from tools.errors import AuthorizationDenied, NotFound
 from tools.keys import keyed_digest
-from tools.manifests.kinds import PRODUCTION, PrincipalSpec, address
+from tools.manifests.kinds import PRODUCTION, GroupSpec, PrincipalSpec, address
 from tools.models import Approval, Group, PolicyVersion, Principal, Tenant
 
 # Principals that have no manifest. No local principal can take such a name.
@@ -101,8 +101,7 @@ def load_caller(
         until = approval.expires_at.timestamp() if approval.expires_at else inf
         approvals[approval.tool] = max(until, approvals.get(approval.tool, 0))
 
-    held = {*spec.roles, *(role for group in groups for role in group.roles)}
-    roles = tuple(sorted(held.intersection(only_roles) if only_roles else held))
+    roles = resolve_roles(spec, groups, only_roles)
     group_names = tuple(sorted(set(spec.groups)))
     attributes = resolve_attributes(
         spec.attributes, [group.attributes for group in groups], tenant.manifest.spec.attributes if tenant else {}
@@ -127,6 +126,11 @@ def load_policy_version(tenant: str, read: set[str]) -> str:
     read.add(topics.policy(tenant))
     versions = PolicyVersion.objects.filter(tenant=tenant).order_by("-id").values_list("version", flat=True)
     return versions.first() or "initial"
+
+
+def resolve_roles(spec: PrincipalSpec, groups: Iterable[GroupSpec], only_roles: Iterable[str]) -> tuple[str, ...]:
+    held = {*spec.roles, *(role for group in groups for role in group.roles)}
+    return tuple(sorted(held.intersection(only_roles) if only_roles else held))
 
 
 def resolve_attributes(

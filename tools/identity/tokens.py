@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from math import inf
 from typing import Any
@@ -17,12 +17,14 @@ from tools.control.changes import change
 from tools.control.state import state
 from tools.credentials import has_control_character
 from tools.errors import AuthenticationFailed, NotFound, ValidationFailed
-from tools.identity.callers import BOOTSTRAP, SCOPES, Caller, load_caller, load_principal
+from tools.identity.callers import BOOTSTRAP, SCOPES, Caller, load_caller, load_principal, resolve_roles
 from tools.manifests.kinds import PRODUCTION, Label, Name, PrincipalSpec, Shape
 from tools.manifests.parsing import convert
-from tools.models import Revision, Token
+from tools.models import Group, OneKind, Principal, Revision, Token
 
 PREFIX = "tp_"
+# Databases limit the parameters of one statement.
+_NAMES_PER_QUERY = 900
 
 
 class ApiToken:
@@ -113,15 +115,48 @@ def revoke(token_id: str, actor: str) -> None:
 
 
 def describe(token: Token) -> dict[str, Any]:
+    return describe_all([token])[0]
+
+
+def describe_all(tokens: Iterable[Token]) -> list[dict[str, Any]]:
+    rows = list(tokens)
+    return [
+        {
+            "id": token.id,
+            "name": token.principal,
+            "environment": token.environment,
+            "scopes": token.scopes,
+            "roles": list(roles),
+            "onlyRoles": token.roles or None,
+            "createdAt": token.created_at,
+            "expiresAt": token.expires_at,
+            "revokedAt": token.revoked_at,
+        }
+        for token, roles in zip(rows, held_roles(rows), strict=True)
+    ]
+
+
+def held_roles(tokens: Sequence[Token]) -> list[tuple[str, ...]]:
+    """The roles with which each token would call now. One that would be refused has none."""
+    principals = _specs(Principal, {token.principal for token in tokens})
+    groups = _specs(Group, {name for spec in principals.values() for name in spec.groups})
+    now = timezone.now()
+
+    def held(token: Token) -> tuple[str, ...]:
+        spec = principals.get(token.principal)
+        if spec is None or not spec.active or token.revoked_at or (token.expires_at and token.expires_at <= now):
+            return ()
+        return resolve_roles(spec, [groups[name] for name in spec.groups if name in groups], token.roles)
+
+    return [held(token) for token in tokens]
+
+
+def _specs(model: type[OneKind], names: set[str]) -> dict[str, Any]:
+    listed = list(names)
     return {
-        "id": token.id,
-        "name": token.principal,
-        "environment": token.environment,
-        "scopes": token.scopes,
-        "roles": token.roles,
-        "createdAt": token.created_at,
-        "expiresAt": token.expires_at,
-        "revokedAt": token.revoked_at,
+        row.name: row.manifest.spec
+        for start in range(0, len(listed), _NAMES_PER_QUERY)
+        for row in model.objects.filter(name__in=listed[start : start + _NAMES_PER_QUERY])
     }
 
 
