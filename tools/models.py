@@ -254,9 +254,11 @@ class Token(models.Model):
 
 
 class Revocation(models.Model):
-    """JWTs of this provider whose `claim` has this value are refused."""
+    """JWTs whose `claim` has this value are refused. `tools.identity.revocations` says of which providers."""
 
     provider = models.CharField(max_length=128)
+    # The provider's issuer at the time.
+    issuer = models.TextField()
     claim = models.CharField(max_length=3, choices=[("sid", "Login (sid)"), ("sub", "Subject")])
     value = models.CharField(max_length=255)
     actor = models.CharField(max_length=300)
@@ -264,6 +266,7 @@ class Revocation(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["provider", "claim", "value"], name="revocation_once")]
+        indexes = [models.Index(fields=["value", "claim"], name="revocation_lookup")]
 
     def __str__(self) -> str:
         return f"{self.provider} {self.claim} {self.value}"

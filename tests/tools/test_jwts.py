@@ -113,6 +113,77 @@ def test_a_subject_can_be_disabled_and_enabled_and_a_provider_removed(gateway, p
     assert ada.call(name).error == "AUTHENTICATION_FAILED"
 
 
+def blocked(provider, name, interface="rest", **claims):
+    """Whether each of a disabled subject, an ended login and a bystander is refused."""
+    users = [provider.user(**claims, **each) for each in ({}, {"sub": "bob", "sid": "s1"}, {"sub": "bob", "sid": "s2"})]
+    return [user.on(interface=interface).call(name).error == "AUTHENTICATION_FAILED" for user in users]
+
+
+def block(gateway, provider_name):
+    gateway.installation.run("token", "disable-subject", provider_name, "ada")
+    gateway.installation.run("token", "end-login", provider_name, "s1")
+
+
+def test_a_block_holds_for_every_provider_of_the_issuer_and_for_no_other(gateway, upstream, provider, name):
+    stranger, twin, renamed = Provider(gateway, upstream, [provider.tenant]), unique("idp"), unique("idp")
+    gateway.apply(manifest("IdentityProvider", twin, **provider.spec | {"audience": "second"}))
+    assert blocked(provider, name, aud="second") == [False, False, False]
+    block(gateway, provider.name)
+    assert blocked(provider, name, aud="second") == [True, True, False]
+    assert blocked(stranger, name) == [False, False, False]
+
+    gateway.delete("identityproviders", provider.name)
+    gateway.apply(manifest("IdentityProvider", renamed, **provider.spec))
+    assert blocked(provider, name) == blocked(provider, name, "mcp") == [True, True, False]
+
+    gateway.installation.run("token", "disable-subject", twin, "ada")
+    assert gateway.installation.run("token", "enable-subject", stranger.name, "ada", check=False).returncode == 1
+    gateway.installation.run("token", "enable-subject", renamed, "ada")
+    assert blocked(provider, name) == blocked(provider, name, aud="second") == [False, True, False]
+
+
+def test_a_block_follows_its_provider_through_new_issuers_and_new_names(gateway, provider, name):
+    block(gateway, provider.name)
+    current = provider.name
+    for _ in range(2):
+        issuer = f"https://{unique('moved')}.example"
+        spec = provider.spec | {"issuer": issuer}
+        gateway.apply(manifest("IdentityProvider", current, **spec))
+        assert blocked(provider, name, iss=issuer) == [True, True, False]
+        gateway.delete("identityproviders", current)
+        gateway.apply(manifest("IdentityProvider", current := unique("idp"), **spec))
+        assert blocked(provider, name, iss=issuer) == [True, True, False]
+
+    # The first issuer keeps its blocks, and one that is made there now does not reach those who left.
+    gateway.apply(manifest("IdentityProvider", first := unique("idp"), **provider.spec))
+    assert blocked(provider, name) == [True, True, False]
+    gateway.installation.run("token", "end-login", first, "s2")
+    gateway.installation.run("token", "enable-subject", provider.name, "ada")
+    assert blocked(provider, name, iss=issuer) == [False, True, False]
+
+
+def held_elsewhere(claim):
+    return {"_claim_names": {claim: "src1"}, "_claim_sources": {"src1": {"endpoint": "https://graph.example"}}}
+
+
+def test_a_jwt_whose_mapped_claim_is_held_elsewhere_is_refused_with_the_reason(provider, name, interface):
+    cases = [(path, held_elsewhere(path)) for path in ("groups", "access.roles")]
+    cases += [(path, held_elsewhere(path) | {path: None}) for path in ("org", "customers")]
+    cases += [("access.roles", held_elsewhere("access")), ("groups", held_elsewhere("groups") | {"groups": []})]
+    cases += [("groups", {"hasgroups": True}), ("groups", {"_claim_names": ["groups"]})]
+    for path, claims in cases:
+        answer = provider.user(**claims).on(interface=interface).call(name)
+        assert (answer.response.status, f"does not carry its {path} claim" in answer.message) == (401, True), claims
+
+
+def test_an_unmapped_claim_that_is_held_elsewhere_does_no_harm(gateway, upstream, provider, name):
+    harmless = [held_elsewhere("address"), {"_claim_names": 7}, {"_claim_names": [{}]}, {"hasgroups": False}]
+    assert [provider.user(**claims).call(name).error for claims in harmless] == [None] * len(harmless)
+    no_groups = Provider(gateway, upstream, [provider.tenant], claims={"tenant": "org"})
+    answer = no_groups.user(**held_elsewhere("groups"), hasgroups=True).call(unique("unknown"))
+    assert answer.response.status == 404
+
+
 def test_the_challenge_leads_to_the_protected_resource_metadata(gateway, provider):
     challenge = gateway.request("POST", "/mcp", {}).headers["WWW-Authenticate"]
     path = "/.well-known/oauth-protected-resource/mcp"

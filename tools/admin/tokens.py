@@ -14,7 +14,7 @@ from tools.admin.fields import LinesField, MomentField, NameField, names_of
 from tools.admin.pages import FORM, WRITE, BulkAction, Pages, actor_of, page
 from tools.admin.panels import Button, Code, Entry
 from tools.errors import GatewayError
-from tools.identity import jwts, tokens
+from tools.identity import revocations, tokens
 from tools.manifests.kinds import PRODUCTION
 from tools.models import IdentityProvider, Principal, Revocation, Token
 
@@ -38,18 +38,19 @@ class TokenForm(forms.Form):
 class TokenPages(Pages):
     icon, add_label = "key", "Issue token"
     lead = "Only a digest of each token is kept. A revocation holds on every server from the next call."
-    columns = ("Id", "Principal", "State", "Scopes", "Environment", "Issued (UTC)", "Expires (UTC)", "")
+    columns = ("Id", "Principal", "State", "Roles", "Scopes", "Environment", "Issued (UTC)", "Expires (UTC)", "")
 
     def matching(self, wanted: dict[str, Any]) -> QuerySet[Any]:
         return Token.objects.filter(Q(principal__icontains=wanted["q"]) | Q(id=wanted["q"])).order_by("-created_at")
 
     def table_rows(self, request: HttpRequest, rows: list[Any]) -> Iterable[Sequence[object]]:
-        for token in rows:
+        for token, roles in zip(rows, tokens.held_roles(rows), strict=True):
             revocable = self.may(request, "change") and not token.revoked_at
             yield (
                 cells.code(token.id),
                 cells.described(token.principal, f"only as {', '.join(token.roles)}" if token.roles else ""),
                 cells.badge("revoked", "bad") if token.revoked_at else cells.validity(token.expires_at),
+                cells.listed(roles),
                 cells.listed(token.scopes),
                 token.environment,
                 cells.moment(token.created_at),
@@ -98,7 +99,7 @@ class RevocationForm(forms.Form):
 
 class RevocationPages(Pages):
     icon, heading, add_label = "block", "Ended logins", "End a login"
-    lead = "JWTs with these claims are refused, even though they have not expired."
+    lead = "JWTs with these claims are refused, even though they have not expired, by every provider of the issuer."
     columns = ("Provider", "Claim", "Value", "By", "When (UTC)", "")
 
     def matching(self, wanted: dict[str, Any]) -> QuerySet[Any]:
@@ -107,14 +108,15 @@ class RevocationPages(Pages):
     def table_rows(self, request: HttpRequest, rows: list[Any]) -> Iterable[Sequence[object]]:
         for row in rows:
             undo = cells.row_button("Allow again", self.url("undo", row.pk)) if self.may(request, "delete") else ""
-            yield row.provider, row.get_claim_display(), row.value, row.actor, cells.moment(row.at), undo
+            provider = cells.described(row.provider, row.issuer)
+            yield provider, row.get_claim_display(), row.value, row.actor, cells.moment(row.at), undo
 
     @page("add/", "add", "add", FORM)
     def add(self, request: HttpRequest) -> HttpResponse:
         form = RevocationForm(request.POST or None)
         if form.is_valid():
             try:
-                jwts.revoke(actor=actor_of(request), **form.cleaned_data)
+                revocations.revoke(actor=actor_of(request), **form.cleaned_data)
             except GatewayError as error:
                 form.add_error(None, error.message)
             else:
@@ -125,6 +127,6 @@ class RevocationPages(Pages):
     @page("<int:pk>/undo/", "undo", "delete", WRITE)
     def undo(self, request: HttpRequest, pk: int) -> HttpResponse:
         row: Any = get_object_or_404(Revocation, pk=pk)
-        jwts.revoke(row.provider, row.claim, row.value, actor_of(request), undo=True)
+        revocations.lift(row.provider, row.claim, row.value, actor_of(request))
         messages.success(request, "Those JWTs are accepted again.")
         return HttpResponseRedirect(self.url("changelist"))

@@ -17,5 +17,5 @@ def token(token_id: str) -> str:
     return f"token:{token_id}"
 
 
-def revocation(provider: str, claim: str, value: str) -> str:
-    return f"revocation:{provider}:{claim}:{value}"
+def revocation(claim: str, value: str) -> str:
+    return f"revocation:{claim}:{value}"

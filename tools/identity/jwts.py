@@ -5,20 +5,20 @@ import threading
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from cachetools import LRUCache
 
 from tools import jsonvalue
 from tools.control import topics
-from tools.control.changes import change
 from tools.control.state import state
-from tools.errors import AuthenticationFailed, NotFound
+from tools.errors import AuthenticationFailed
 from tools.identity.callers import JWT_PREFIX, Caller, load_caller
 from tools.identity.jwks import key_set
+from tools.identity.revocations import is_revoked
 from tools.manifests import kinds
 from tools.manifests.parsing import FieldError, convert
-from tools.models import IdentityProvider, Revision, Revocation
+from tools.models import IdentityProvider
 
 MAX_TOKEN_LENGTH = 16_384
 # Allowed for a provider whose clock is ahead of ours. Expiry gets none.
@@ -78,27 +78,6 @@ def providers() -> list[kinds.IdentityProvider]:
     return state.recall(topics.PROVIDERS, _load_providers)
 
 
-class _Revoked(kinds.Shape, frozen=True):
-    provider: kinds.Name
-    value: kinds.Label
-
-
-def revoke(provider: str, claim: Literal["sid", "sub"], value: str, actor: str, *, undo: bool = False) -> None:
-    """Ends a login (`sid`) or disables a subject (`sub`)."""
-    convert({"provider": provider, "value": value}, _Revoked)
-    with change() as draft:
-        if undo:
-            if not Revocation.objects.filter(provider=provider, claim=claim, value=value).delete()[0]:
-                raise NotFound(f"{provider} has no such revocation.")
-        elif IdentityProvider.objects.filter(name=provider).exists():
-            Revocation.objects.get_or_create(provider=provider, claim=claim, value=value, defaults={"actor": actor})
-        else:
-            raise NotFound(f"There is no identity provider named {provider}.")
-        name = f"{provider} {claim} {value}"[:300]
-        Revision.objects.create(kind="Revocation", name=name, action="deleted" if undo else "created", actor=actor)
-        draft.touched.add(topics.revocation(provider, claim, value))
-
-
 def _load_providers(read: set[str]) -> list[kinds.IdentityProvider]:
     read.add(topics.PROVIDERS)
     return [row.manifest for row in IdentityProvider.objects.order_by("name")]
@@ -149,6 +128,7 @@ def _provider_of(claims: dict[str, Any]) -> kinds.IdentityProvider:
 
 def _map_claims(claims: dict[str, Any], spec: kinds.IdentityProviderSpec) -> _Claimed:
     mapping = spec.claims
+    _check_complete(claims, mapping)
     tenant = _claim(claims, mapping.tenant)
     if type(tenant) not in (str, int) or str(tenant) not in spec.tenants:
         raise AuthenticationFailed("The JWT names no tenant that its issuer may speak for.")
@@ -169,6 +149,24 @@ def _map_claims(claims: dict[str, Any], spec: kinds.IdentityProviderSpec) -> _Cl
         raise AuthenticationFailed(f"The JWT's claims cannot be used: {error.message}") from None
 
 
+def _check_complete(claims: dict[str, Any], mapping: kinds.ClaimMapping) -> None:
+    """A claim that is held elsewhere is not an absent one: without it, the tenant's wider attributes would apply."""
+    # OpenID Connect's aggregated and distributed claims.
+    names = claims.get("_claim_names")
+    elsewhere = list(names if isinstance(names, dict) else _listed(names))
+    # Entra's mark for groups that do not fit in a URL.
+    if claims.get("hasgroups") and not claims.get("groups"):
+        elsewhere.append("groups")
+    for path in filter(None, (mapping.tenant, mapping.roles, mapping.groups, *mapping.attributes.values())):
+        if path in elsewhere or (path not in claims and path.partition(".")[0] in elsewhere):
+            raise AuthenticationFailed(
+                f"The JWT does not carry its {path} claim, but only says that it is held elsewhere "
+                "(_claim_names or hasgroups), as happens when a user has too many groups.",
+                "Have the identity provider put the claim in the token, such as by sending only this application's "
+                "groups.",
+            )
+
+
 def _claim(claims: dict[str, Any], path: str | None) -> Any:
     if path is None or path in claims:
         return claims.get(path or "")
@@ -184,10 +182,9 @@ def _listed(value: Any) -> list[Any]:
 
 def _load(verified: _Verified, read: set[str]) -> Caller | None:
     provider, claimed = verified.provider, verified.claimed
-    for claim, value in (("sub", claimed.sub), ("sid", claimed.sid)):
-        if value is not None:
-            read.add(topics.revocation(provider.name, claim, value))
-            if Revocation.objects.filter(provider=provider.name, claim=claim, value=value).exists():
-                return None
+    if is_revoked(provider.name, "sub", claimed.sub, read):
+        return None
+    if claimed.sid is not None and is_revoked(provider.name, "sid", claimed.sid, read):
+        return None
     name = f"{JWT_PREFIX}{provider.name}:{claimed.sub}"
     return load_caller(name, claimed.rights, provider.spec.environment, ["mcp"], "jwt", read)

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from toolplane.management.base import GatewayCommand
 from tools.errors import ValidationFailed
-from tools.identity import jwts, tokens
+from tools.identity import revocations, tokens
 from tools.manifests.kinds import PRODUCTION
 from tools.models import Token
 
@@ -51,8 +51,8 @@ class Command(GatewayCommand):
         self.show({"id": token.id, "token": secret})
 
     def list_(self, **options: Any) -> None:
-        """Lists tokens, without their secrets."""
-        self.show([tokens.describe(token) for token in Token.objects.order_by("created_at")])
+        """Lists tokens with the roles that they hold now, and without their secrets."""
+        self.show(tokens.describe_all(Token.objects.order_by("created_at")))
 
     def revoke(self, **options: Any) -> None:
         """Revokes a token, on every server, before it returns."""
@@ -60,18 +60,18 @@ class Command(GatewayCommand):
         self.show({"id": options["id"], "status": "revoked"})
 
     def end_login(self, **options: Any) -> None:
-        """Refuses every JWT of this provider that carries this `sid`."""
-        jwts.revoke(options["provider"], "sid", options["sid"], self.actor)
+        """Refuses every JWT of this provider's issuer that carries this `sid`."""
+        revocations.revoke(options["provider"], "sid", options["sid"], self.actor)
         self.show({"sid": options["sid"], "status": "ended"})
 
     def disable_subject(self, **options: Any) -> None:
-        """Refuses every JWT of this provider for this subject."""
-        jwts.revoke(options["provider"], "sub", options["subject"], self.actor)
+        """Refuses every JWT of this provider's issuer for this subject."""
+        revocations.revoke(options["provider"], "sub", options["subject"], self.actor)
         self.show({"subject": options["subject"], "status": "disabled"})
 
     def enable_subject(self, **options: Any) -> None:
         """Undoes disable-subject."""
-        jwts.revoke(options["provider"], "sub", options["subject"], self.actor, undo=True)
+        revocations.lift(options["provider"], "sub", options["subject"], self.actor)
         self.show({"subject": options["subject"], "status": "enabled"})
 
 
