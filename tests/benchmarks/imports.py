@@ -15,7 +15,8 @@ def run(folder, scale):
     with Installation(folder) as installation:
         (folder / "api.json").write_text(json.dumps(_document(resources)))
         began = time.perf_counter()
-        printed = installation.run("import", "openapi", "api.json", "--source", "erp", "--module", "erp").stdout
+        options = "--source", "erp", "--module", "erp", "--ttl", "60"
+        printed = installation.run("import", "openapi", "api.json", *options).stdout
         applied = installation.run("apply", "-f", "-", input=printed).stdout
         seconds = time.perf_counter() - began
     assert applied.count("MCPTool/") == 5 * resources

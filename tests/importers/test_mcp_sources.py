@@ -75,14 +75,15 @@ def complete(**members):
 @STYLES
 def test_an_imported_server_is_cached_for_each_principal_and_flushed_by_its_writes(gateway, fastmcp, style):
     source, prefix = add_source(gateway, fastmcp.url(style)), unique("p") + "_"
-    printed = gateway.installation.json("import", "mcp", "--source", source, "--module", "shop", "--prefix", prefix)
+    options = "--source", source, "--module", "shop", "--prefix", prefix, "--ttl", "60"
+    printed = gateway.installation.json("import", "mcp", *options)
     specs = {each["spec"]["execution"]["tool"]: each["spec"] for each in printed}
     assert len(specs) == 7
     assert specs["orders"]["cache"] == {"enabled": True, "ttlSeconds": 60, "scope": "principal"}
-    assert list(specs["add_to_basket"]["cache"]) == ["flushOn"]
+    assert "cache" not in specs["add_to_basket"]
     gateway.installation.apply(*printed)
 
-    alice, bob = (gateway.user().on(interface="mcp") for _ in "ab")
+    alice, bob = (gateway.user(roles=["shop"]).on(interface="mcp") for _ in "ab")
     assert [user.call(f"{prefix}orders").outcome for user in (alice, alice, bob)] == ["miss", "hit", "miss"]
     assert alice.call(f"{prefix}add_to_basket", {"item": "pump"}).provenance["reason"] == "write"
     assert alice.call(f"{prefix}orders").outcome == "miss"

@@ -16,12 +16,12 @@ COLOURS, RGB = ["blue", "black"], {"B": 150, "G": 200}
 def load(memory_gateway, upstream, draft_of):
     """Imports and applies, and gives a function that calls a tool by its operation id."""
 
-    def load_document(paths, destination=None, **members):
+    def load_document(paths, destination=None, interface="rest", **members):
         prefix = unique("p")
         draft = draft_of(paths, destination={"url": upstream.url, "prefix": prefix, **(destination or {})}, **members)
         assert not draft.skipped
         memory_gateway.apply(*draft.manifests)
-        user = memory_gateway.user(roles=["clerk"])
+        user = memory_gateway.user(roles=["clerk"]).on(interface=interface)
         return lambda name, arguments=None: user.call(prefix + name, arguments)
 
     return load_document
@@ -106,11 +106,39 @@ def test_a_body_that_is_not_a_list_of_fields_is_one_argument(load, upstream, bod
     assert upstream.calls[0].headers.get("content-type") == (next(iter(body["content"])) if sent else None)
 
 
-def test_a_write_flushes_the_reads_of_its_own_resource(load):
-    paths = {"/orders": {"get": {"operationId": "orders"}, "post": {"operationId": "add"}}}
-    call = load(paths | {"/stock": {"get": {"operationId": "stock"}}})
-    outcomes = [call(name).outcome for name in ("orders", "stock", "orders", "add", "orders", "stock")]
-    assert outcomes == ["miss", "miss", "hit", "bypass", "miss", "hit"]
+def test_only_a_free_form_object_can_send_a_name_that_the_document_lacks(load, upstream):
+    listed = {"type": "object", "properties": {"status": {}}}
+    schemas = {
+        "free": OBJECT,
+        "open": listed | {"additionalProperties": True},
+        "closed": {"$ref": "#/components/schemas/Listed"},
+    }
+    paths = {
+        f"/{name}": {
+            "get": {"operationId": f"get_{name}", "parameters": [{"name": "by", "in": "query", "schema": schema}]},
+            "post": {"operationId": f"post_{name}", "requestBody": body_of(schema)},
+        }
+        for name, schema in schemas.items()
+    }
+    call, extra = load(paths, components={"schemas": {"Listed": listed}}), {"company": "b"}
+    errors = [call(f"get_{name}", {"by": extra}).error for name in schemas]
+    errors += [call(f"post_{name}", {"body": extra} if name == "free" else extra).error for name in schemas]
+    assert errors == [None, None, "VALIDATION_FAILED"] * 2
+    assert call("get_closed", {"by": {"status": "a"}}).error is None
+    assert [seen.target for seen in upstream.calls] == [
+        "/free?company=b",
+        "/open?company=b",
+        "/free",
+        "/open",
+        "/closed?status=a",
+    ]
+
+
+@pytest.mark.parametrize("slot", ["tenant", "principal", "role", "environment", "attributes.site"])
+def test_a_path_parameter_named_like_an_identity_template_is_the_callers(load, upstream, slot, interface):
+    call = load({f"/x/{{{slot}}}": {"get": {"operationId": "x"}}}, interface=interface)
+    assert call("x", {slot: "given"}).error is None
+    assert upstream.calls[0].target == "/x/given"
 
 
 @pytest.mark.parametrize(
@@ -144,7 +172,7 @@ def test_a_stored_source_is_kept_and_no_argument_can_set_its_identity(memory_gat
     printed = installation.run(*options, input=document)
     assert "kind: Source" not in printed.stdout and "1 imported, 0 skipped" in printed.stderr
     installation.run("apply", "-f", "-", input=printed.stdout)
-    user = memory_gateway.user()
+    user = memory_gateway.user(roles=["m"])
     assert user.call(name).result["as"] == {"x-tenant": "default"}
     assert user.call(name, {"x-tenant": "other"}).error == "VALIDATION_FAILED"
     assert "exists" in installation.run(*options, "--url", f"{upstream.url}/2", input=document, check=False).stderr

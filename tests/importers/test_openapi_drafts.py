@@ -11,6 +11,7 @@ from tools import jsonvalue
 from tools.errors import ValidationFailed
 from tools.importers.drafts import Destination
 from tools.importers.openapi.importer import Selection, import_openapi
+from tools.importers.policy import Policy
 from tools.schemas import compile_schema
 
 TEXT = {"type": "string"}
@@ -185,18 +186,6 @@ def test_filters_choose_by_tag_and_by_path(draft_of):
     assert chosen(paths=["/ord*"], tags=["Audit"]) == ["get_orders_by_id"]
 
 
-def test_reads_are_cached_by_role_and_writes_flush_their_resource(draft_of):
-    reads = {"list": "/v1/orders", "one": "/v1/orders/{id}", "lines": "/v1/orders/{n}/lines", "stock": "/v1/stock"}
-    writes = {"cancel": "/v1/orders/{id}/cancel", "line": "/v1/orders/{id}/lines/{n}", "login": "/v1/login"}
-    paths = {
-        path: {"get" if name in reads else "post": {"operationId": name}} for name, path in (reads | writes).items()
-    }
-    found = {name: spec.get("cache") for name, spec in specs(draft_of(paths)).items()}
-    assert found["list"] == {"enabled": True, "ttlSeconds": 60, "scope": "role"}
-    assert found["cancel"] == found["line"] == {"flushOn": ["lines", "list", "one"]}
-    assert found["login"] is None
-
-
 def test_a_document_cannot_choose_the_variable_that_is_sent_to_it(draft_of):
     schemes = {name: {"type": "http", "scheme": "bearer"} for name in ("main", "token")}
     paths = named("a", "b") | {"/c": {"get": {"security": [{"token": []}]}}}
@@ -223,7 +212,7 @@ def test_a_document_cannot_choose_the_variable_that_is_sent_to_it(draft_of):
 )
 def test_a_file_that_cannot_be_imported_says_why(text, said):
     with pytest.raises(ValidationFailed) as refusal:
-        import_openapi(text.encode(), "api.yaml", Destination("s", "m"), Selection())
+        import_openapi(text.encode(), "api.yaml", Destination("s", "m"), Policy(["m"]), Selection())
     assert said in f"{refusal.value.message} {refusal.value.suggestion}"
 
 
@@ -260,6 +249,45 @@ def test_schemas_that_would_be_copied_exponentially_are_skipped(draft_of):
     assert (list(draft.tools), "copied too often" in draft.skipped[0][1]) == (["fine"], True)
 
 
-def test_a_write_flushes_its_collection_whatever_that_is_called(draft_of):
-    draft = draft_of({"/2fa": {"get": {"operationId": "read"}}, "/2fa/{id}": {"delete": {"operationId": "write"}}})
-    assert specs(draft)["write"]["cache"] == {"flushOn": ["read"]}
+@pytest.mark.parametrize(
+    ("declared", "added"),
+    [
+        (["$top"], {"skip": "$skip", "skiptoken": "$skiptoken"}),
+        (["$skip"], {"skiptoken": "$skiptoken"}),
+        (["$top", "$skip", "$skipToken"], {}),
+        (["$top", "skip"], {"skip_query": "$skip", "skiptoken": "$skiptoken"}),
+        (["$select", "top"], {}),
+    ],
+)
+def test_an_odata_collection_has_the_arguments_that_its_next_link_uses(draft_of, declared, added):
+    draft = draft_of({"/Parts": {"get": {"parameters": [{"name": name, "in": "query"} for name in declared]}}})
+    [spec] = specs(draft).values()
+    assert {own: name for own, name in spec["execution"]["mapping"].items() if name not in declared} == added
+    assert len(spec["inputSchema"]["properties"]) == len(declared) + len(added)
+
+
+@pytest.mark.parametrize(
+    ("responses", "accept"),
+    [
+        ({"200": ["text/html"], "404": ["application/json"]}, "text/html"),
+        ({"200": ["text/csv; charset=utf-8"], "2XX": ["text/csv", "application/xml"]}, "text/csv, application/xml"),
+        ({"default": ["text/plain"]}, "text/plain"),
+        ({"204": [], "default": ["text/html"]}, None),
+        ({"200": ["text/html", "application/hal+json"]}, None),
+        ({"200": ["*/*", "text/html"]}, None),
+        ({"200": ["not a\ntype"]}, None),
+        ({"200": [f"image/kind{n}" for n in range(50)]}, None),
+    ],
+)
+def test_an_operation_that_yields_no_json_asks_for_what_it_yields(draft_of, responses, accept):
+    described = {status: {"content": {name: {} for name in types}} for status, types in responses.items()}
+    assert specs(draft_of({"/a": {"get": {"responses": described}}}))["get_a"]["execution"].get("accept") == accept
+
+
+def test_a_response_that_is_described_elsewhere_stops_nothing(draft_of):
+    assert draft_of({"/a": {"get": {"responses": {"200": {"$ref": "other.yaml"}}}}}).tools
+
+
+def test_no_argument_takes_the_name_of_a_slot_in_the_sources_url(draft_of):
+    draft = draft_of({"/a": post({"properties": {"tenant": TEXT}})}, destination={"url": "https://api.test/{tenant}"})
+    assert list(specs(draft)["post_a"]["inputSchema"]["properties"]) == ["tenant_body"]

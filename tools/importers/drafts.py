@@ -11,12 +11,12 @@ from typing import Any
 from tools.connectors import connector_for
 from tools.credentials import is_own_secret
 from tools.errors import ValidationFailed
+from tools.importers.policy import Policy
 from tools.manifests import kinds, stored
 from tools.manifests.checks import validate
 from tools.manifests.parsing import FieldError, new_document
 from tools.models import Tool
 
-TTL_SECONDS = 60
 MAX_NAME_LENGTH = 64
 
 
@@ -65,11 +65,12 @@ def find_destination(
 class Draft:
     """The manifests proposed so far, each of which is valid, and what their reviewer should know."""
 
-    def __init__(self, destination: Destination, new_source: dict[str, Any]) -> None:
-        self.destination = destination
+    def __init__(self, destination: Destination, policy: Policy, new_source: dict[str, Any]) -> None:
+        self.destination, self.policy = destination, policy
         self.tools: dict[str, dict[str, Any]] = {}
         self.skipped: list[tuple[str, str]] = []
         self.notes: list[str] = []
+        self._used_patterns: set[str] = set()
         self._sources = [] if destination.stored_source else [_manifest("Source", destination.source, new_source)]
         self.source = destination.stored_source or self._check_source()
 
@@ -77,7 +78,18 @@ class Draft:
     def manifests(self) -> list[dict[str, Any]]:
         return [*self._sources, *self.tools.values()]
 
+    @property
+    def unused_patterns(self) -> list[str]:
+        return [pattern for pattern in self.policy.read_patterns if pattern not in self._used_patterns]
+
+    def is_marked_as_read(self, *names: str) -> bool:
+        """Whether the operator says that the tool with these names only reads."""
+        matching = self.policy.patterns_matching(*names)
+        self._used_patterns |= matching
+        return bool(matching)
+
     def add_tool(self, name: str, spec: dict[str, Any]) -> None:
+        spec = spec | {"security": self.policy.security | spec.get("security", {})}
         document = _manifest("MCPTool", name, spec, version="1.0.0", module=self.destination.module)
         try:
             tool = validate(document)

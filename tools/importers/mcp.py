@@ -5,41 +5,44 @@ from typing import Any
 from tools.access import source_context
 from tools.connectors.mcp import calls
 from tools.errors import NotFound
-from tools.importers.drafts import TTL_SECONDS, Destination, Draft, Unsupported, present
+from tools.importers.drafts import Destination, Draft, Unsupported, present
+from tools.importers.policy import Policy
 
 LIST_SECONDS = 60
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
 
-def import_mcp(destination: Destination) -> Draft:
+def import_mcp(destination: Destination, policy: Policy) -> Draft:
     if not (destination.stored_source or destination.url):
         raise NotFound(f"Source/{destination.source} does not exist.", "Apply it first, or give --url.")
     security = destination.credential_ref and {"authType": "bearer", "credentialRef": destination.credential_ref}
-    draft = Draft(destination, {"type": "mcp", "url": destination.url, "security": security})
+    draft = Draft(destination, policy, {"type": "mcp", "url": destination.url, "security": security})
     listed = {tool["name"]: tool for tool in calls.list_tools(source_context(draft.source), LIST_SECONDS)[1]}
     names = draft.name_tools({name: name for name in listed})
     for name, tool in listed.items():
+        annotations = _annotations(tool)
+        if "readOnlyHint" not in annotations and draft.is_marked_as_read(names[name], name):
+            annotations["readOnlyHint"] = True
+        reads = annotations.get("readOnlyHint")
+        if policy.read_only and not reads:
+            continue
+        spec = {
+            "description": tool.get("description"),
+            "annotations": annotations,
+            "inputSchema": tool["inputSchema"],
+            "outputSchema": tool.get("outputSchema"),
+            "execution": {"type": "mcp", "source": destination.source, "tool": name},
+            "cache": reads and policy.cache("principal"),
+        }
         try:
-            draft.add_tool(names[name], _spec(tool, destination.source))
+            draft.add_tool(names[name], spec)
         except Unsupported as reason:
             draft.skipped.append((name, str(reason)))
-
-    # A server does not say which reads a write affects, so each write flushes them all.
-    reads = [name for name, manifest in draft.tools.items() if "cache" in manifest["spec"]]
-    if reads:
-        for manifest in draft.tools.values():
-            manifest["spec"].setdefault("cache", {"flushOn": reads})
+    draft.notes += [f"--read {each} matches no tool that lacks a readOnlyHint." for each in draft.unused_patterns]
     return draft
 
 
-def _spec(tool: dict[str, Any], source: str) -> dict[str, Any]:
+def _annotations(tool: dict[str, Any]) -> dict[str, Any]:
     given = tool.get("annotations") or {}
     hints = {hint: given[hint] for hint in _HINTS if isinstance(given.get(hint), bool)}
-    return {
-        "description": tool.get("description"),
-        "annotations": present({"title": tool.get("title") or given.get("title")}) | hints,
-        "inputSchema": tool["inputSchema"],
-        "outputSchema": tool.get("outputSchema"),
-        "execution": {"type": "mcp", "source": source, "tool": tool["name"]},
-        "cache": hints.get("readOnlyHint") and {"enabled": True, "ttlSeconds": TTL_SECONDS, "scope": "principal"},
-    }
+    return present({"title": tool.get("title") or given.get("title")}) | hints

@@ -9,20 +9,33 @@ from tools.importers.drafts import MAX_NAME_LENGTH, Unsupported, plain_name, pre
 from tools.importers.openapi.bundling import Components
 from tools.importers.openapi.dialect import ANNOTATIONS, Schema
 from tools.importers.openapi.document import ApiDocument, Operation, mapping, sequence, text
+from tools.importers.openapi.media import JSON, choose_body_type
 from tools.importers.openapi.security import HEADER_NAME
 
 _SET_BY_GATEWAY = ("accept", "content-type", "authorization", "content-length", "host")
-_JSON = re.compile(r"(application|text)/([\w.-]+\+)?json")
-_TEXT = re.compile(r"text/[\w.+-]+|application/([\w.-]+\+)?(xml|yaml|x-yaml|x-ndjson|graphql)")
 _PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "allOf", "$ref", "format", *ANNOTATIONS}
+_SPREAD = {"style": "form", "explode": True}
+# What an OData service puts in its link to the next page, whether or not its document says so.
+_ODATA_PAGING: dict[str, Schema] = {
+    "$skip": {"type": "integer", "minimum": 0, "description": "How many rows to leave out."},
+    "$skiptoken": {"type": "string", "description": "Where the next page starts, as the previous reply gave it."},
+}
 
 
 class Arguments:
     def __init__(
-        self, operation: Operation, document: ApiDocument, components: Components, supplied: Collection[str]
+        self,
+        operation: Operation,
+        document: ApiDocument,
+        components: Components,
+        supplied: Collection[str],
+        reserved: Collection[str],
     ) -> None:
-        """`supplied` holds the keys of the headers that carry credentials and identity."""
-        self._document, self._components, self._supplied = document, components, supplied
+        """`supplied` holds the keys of the headers that carry credentials and identity.
+
+        `reserved` holds the slots of the source's url, which an argument of the same name would take from the gateway.
+        """
+        self._document, self._components, self._supplied, self._reserved = document, components, supplied, reserved
         self._properties: dict[str, Any] = {}
         self._required: list[str] = []
         self._others: Any = False
@@ -31,6 +44,8 @@ class Arguments:
         for parameter in self._parameters(operation):
             self._add_parameter(parameter)
         self._add_body(document.resolve(operation.fields.get("requestBody")), operation)
+        if operation.method == "GET":
+            self._add_odata_paging()
 
     @property
     def schema(self) -> Schema:
@@ -73,7 +88,31 @@ class Arguments:
         media_type, content = next(iter(mapping(parameter.get("content")).items()), ("", parameter))
         schema = self._convert(mapping(content).get("schema"), parameter)
         style = {"style": "json"} if "json" in media_type else self._style(parameter, schema)
+        if location == "query" and style == _SPREAD:
+            schema = self._spread(schema)
         self._add(name, location, schema, required, style)
+
+    def _spread(self, schema: Schema) -> Schema:
+        """Each member of this object becomes a query parameter, so one that lists its members admits no others."""
+        fields = self._fields(schema)
+        if not fields or not fields["properties"]:
+            return schema
+        fields["properties"] = dict.fromkeys(fields["required"], True) | fields["properties"]
+        fields["required"] = list(dict.fromkeys(fields["required"]))
+        kept = {
+            keyword: value
+            for keyword, value in (self._whole(schema) | schema).items()
+            if keyword in (*ANNOTATIONS, "type")
+        }
+        return {"type": "object"} | kept | fields
+
+    def _add_odata_paging(self) -> None:
+        mapped, locations = self._places["mapping"], self._places["parameterLocations"]
+        declared = {mapped.get(name, name).lower() for name, location in locations.items() if location == "query"}
+        if declared & {"$top", "$skip"}:
+            for name, schema in _ODATA_PAGING.items():
+                if name not in declared:
+                    self._add(name, "query", dict(schema), False, None)
 
     def _style(self, owner: dict[str, Any], schema: Schema) -> dict[str, Any] | None:
         """None where the connector's default writes the same."""
@@ -93,13 +132,13 @@ class Arguments:
             return
         if operation.reads:
             raise Unsupported(f"it needs a body, which a {operation.method} request cannot have")
-        offered, media_type = _choose_media_type(content)
+        offered, media_type = choose_body_type(content)
         media = mapping(content[offered])
         if media_type != "application/json":
             self._places["contentType"] = media_type
         schema = self._convert(media.get("schema"), body)
         is_form = media_type.startswith(FORM)
-        if not is_form and not _JSON.match(media_type):
+        if not is_form and not JSON.match(media_type):
             schema = {"type": "string", "description": f"The body, as {media_type}."}
         styles = {
             name: self._style(encoding, {})
@@ -143,7 +182,7 @@ class Arguments:
         is_usable = re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", upstream)
         stem = name = upstream if is_usable else plain_name(upstream)[:MAX_NAME_LENGTH] or "argument"
         attempt = 1
-        while name in self._properties:
+        while name in self._properties or name in self._reserved:
             name = f"{stem[:50]}_{location}{attempt if attempt > 1 else ''}"
             attempt += 1
         self._properties[name] = {} if schema is True else schema
@@ -166,13 +205,3 @@ class Arguments:
 
     def _whole(self, schema: Schema) -> Schema:
         return mapping(self._components.get(schema["$ref"]).schema) if "$ref" in schema else schema
-
-
-def _choose_media_type(content: dict[str, Any]) -> tuple[str, str]:
-    """The one to use, as the document names it and as it is sent."""
-    bare = {offered: offered.partition(";")[0].strip().lower() for offered in content}
-    for wanted in ("application/json", _JSON, r"\*/\*|application/\*(\+json)?", FORM, _TEXT):
-        for offered, media_type in bare.items():
-            if re.fullmatch(wanted, media_type):
-                return offered, "application/json" if "*" in media_type else media_type + offered[len(media_type) :]
-    raise Unsupported(f"its body is {' or '.join(content)}, and only JSON, forms and text can be sent")

@@ -9,14 +9,15 @@ from typing import Any
 
 from tools import addresses
 from tools.connectors.http.checks import supplied_headers
-from tools.connectors.http.requests import header_key
+from tools.connectors.http.requests import SLOT, header_key
 from tools.errors import ValidationFailed
-from tools.importers.drafts import TTL_SECONDS, Destination, Draft, Unsupported, present
+from tools.importers.drafts import Destination, Draft, Unsupported, present
 from tools.importers.openapi.arguments import Arguments
 from tools.importers.openapi.bundling import Bundle, Components
 from tools.importers.openapi.document import ApiDocument, Operation, sequence, server_urls, text
-from tools.importers.openapi.resources import Reads
+from tools.importers.openapi.media import accept_header
 from tools.importers.openapi.security import Schemes
+from tools.importers.policy import Policy
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +37,12 @@ class Selection:
         )
 
 
-def import_openapi(data: bytes, origin: str, destination: Destination, selection: Selection) -> Draft:
-    return _Importer(ApiDocument(data, origin), destination).run(selection)
+def import_openapi(data: bytes, origin: str, destination: Destination, policy: Policy, selection: Selection) -> Draft:
+    return _Importer(ApiDocument(data, origin), destination, policy).run(selection)
 
 
 class _Importer:
-    def __init__(self, document: ApiDocument, destination: Destination) -> None:
+    def __init__(self, document: ApiDocument, destination: Destination, policy: Policy) -> None:
         self._document, self._destination = document, destination
         self._components, self._schemes = Components(document), Schemes(document, destination)
         commonest = Counter(url for operation in document.operations for url in operation.servers[:1]).most_common(1)
@@ -49,7 +50,7 @@ class _Importer:
         url = destination.url or next(filter(addresses.is_absolute, self._servers), None)
         if not (url or destination.stored_source):
             raise ValidationFailed("The document does not say where its service is.", "Give the base URL with --url.")
-        self._draft = Draft(destination, {"type": "http", "url": url, "security": self._schemes.of_source()})
+        self._draft = Draft(destination, policy, {"type": "http", "url": url, "security": self._schemes.of_source()})
         if self._schemes.of_source() and not self._draft.source.security.credential_ref:
             self._draft.notes.append("The document asks for a credential, and the source has none.")
         base = re.sub(r"^[^/]*//[^/]*", "", self._servers[0])
@@ -62,29 +63,26 @@ class _Importer:
         names = draft.name_tools({str(operation): operation.name for operation in operations})
         draft.skipped += [each for each in self._document.unreadable if selection.takes_path(each[0])]
         for operation in filter(selection.takes, operations):
+            name = names[str(operation)]
+            is_marked = operation.method == "POST" and draft.is_marked_as_read(name, operation.name, operation.path)
+            reads = operation.reads or operation.method == "OPTIONS" or is_marked
+            if draft.policy.read_only and not reads:
+                continue
             try:
-                draft.add_tool(names[str(operation)], self._spec(operation))
+                draft.add_tool(name, self._spec(operation, reads))
             except Unsupported as reason:
                 draft.skipped.append((str(operation), str(reason)))
             except RecursionError:
                 draft.skipped.append((str(operation), "one of its schemas is composed of itself"))
-
-        known = {
-            names[str(operation)]: operation
-            for operation in operations
-            if names[str(operation)] in draft.tools or names[str(operation)] in self._destination.stored_tools
-        }
-        reads = Reads({name: operation.path for name, operation in known.items() if operation.reads})
-        for name, manifest in draft.tools.items():
-            if known[name].method not in ("GET", "HEAD", "OPTIONS") and (changed := reads.changed_by(known[name].path)):
-                manifest["spec"]["cache"] = {"flushOn": changed}
+        draft.notes += [f"--read {each} matches no POST operation." for each in draft.unused_patterns]
         return draft
 
-    def _spec(self, operation: Operation) -> dict[str, Any]:
+    def _spec(self, operation: Operation, reads: bool) -> dict[str, Any]:
         fields, notes = operation.fields, self._draft.notes
         endpoint, security = self._endpoint(operation), self._schemes.of_tool(operation)
         supplied = supplied_headers(self._draft.source) | {header_key(security.get("authHeader", ""))}
-        arguments = Arguments(operation, self._document, self._components, supplied)
+        reserved = SLOT.findall(self._draft.source.url)
+        arguments = Arguments(operation, self._document, self._components, supplied, reserved)
         bundle = Bundle(arguments.schema, self._components)
         if arguments.left_out:
             notes.append(f"{operation}: no argument sets {', '.join(arguments.left_out)}.")
@@ -96,11 +94,14 @@ class _Importer:
         execution = {"source": self._destination.source, "method": operation.method, "endpoint": endpoint}
         return {
             "description": "\n\n".join(filter(None, dict.fromkeys([summary, description]))) or str(operation),
-            "annotations": present({"readOnlyHint": operation.method == "OPTIONS"}),
+            # Unlike cache.isReadOnly, the hint leaves the default scope as it is.
+            "annotations": present({"readOnlyHint": reads and not operation.reads}),
             "inputSchema": bundle.schema,
-            "execution": execution | arguments.execution,
+            "execution": execution
+            | present({"accept": accept_header(operation, self._document)})
+            | arguments.execution,
             "security": security,
-            "cache": operation.reads and {"enabled": True, "ttlSeconds": TTL_SECONDS, "scope": "role"},
+            "cache": reads and operation.method != "OPTIONS" and self._draft.policy.cache("role"),
             "lifecycle": fields.get("deprecated") is True and {"status": "deprecated"},
         }
 
