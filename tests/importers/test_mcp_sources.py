@@ -9,6 +9,7 @@ import pytest
 from tests.conftest import UPSTREAM_SECRET
 from tests.support.manifests import CACHED, SHARED, manifest, tool, unique
 from tests.support.mcp_upstream import BLOCKS, McpUpstream
+from tests.support.redaction import RULES, staff_record
 from tests.support.servers import free_port
 from tests.support.waiting import at_once, eventually, in_background
 from tools.connectors import eventloop
@@ -210,6 +211,14 @@ def test_every_copy_of_a_field_is_redacted(gateway, make, upstream_name, argumen
     answer = gateway.user().on(interface=interface).call(name, arguments)
     assert answer.provenance["evidence"]["redacted"] == ["salary"]
     assert b"91234," not in answer.response.body.replace(b"}", b",") and answer.response.body.count(b"Ann") == 2
+
+
+def test_a_field_is_redacted_in_any_case_and_shape_or_the_call_fails(gateway, make, interface):
+    name, user = make("echo", security=RULES), gateway.user().on(interface=interface)
+    answer = user.call(name, {"value": staff_record("marker")})
+    assert answer.provenance["evidence"]["redacted"] == ["ssn", "staff.salary"]
+    assert b"marker" not in answer.response.body and answer.response.body.count(b"are private") == 2
+    assert "must be redacted" in user.call(name, {"value": {"export": "id,ssn\n1,marker"}}).message
 
 
 def test_text_of_another_shape_than_the_structure_is_replaced(gateway, scripted):

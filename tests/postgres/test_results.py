@@ -1,5 +1,6 @@
 """Values, caps, cursors, parameters, writes, redaction and the schema mode."""
 
+import json
 import re
 from decimal import Decimal
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.postgres.sources import LIST, rows, warm
+from tests.support.redaction import RULES, staff_record
 from tests.support.waiting import eventually
 
 TYPES = """
@@ -226,6 +228,14 @@ def test_columns_and_members_inside_cells_are_redacted(db):
     for leak in ("SELECT t FROM (SELECT name FROM devices) t", "SELECT name::int FROM devices"):
         answer = db.alice.call(db.tool(leak, **hidden))
         assert answer.error and b"a-one" not in answer.response.body
+
+
+def test_a_field_is_redacted_in_any_case_and_shape_or_the_call_fails(db, interface):
+    sql = """SELECT staff.salary, 1 AS "SSN", CAST(:doc AS text) AS doc FROM (SELECT 2 AS salary) staff"""
+    name, user = db.tool(sql, arguments=["doc"], security=RULES), db.alice.on(interface=interface)
+    [[salary, ssn, doc]] = rows(user.call(name, {"doc": json.dumps(staff_record("marker"))}))
+    assert (salary, ssn, json.loads(doc)) == ("[redacted]", "[redacted]", staff_record("[redacted]"))
+    assert "must be redacted" in user.call(name, {"doc": "id,ssn\n1,marker"}).message
 
 
 @pytest.mark.parametrize("how", ["timeout", "disconnect"])

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.gateway import Client
 from tests.support.manifests import CACHED, SHARED, manifest, tool, unique
+from tests.support.redaction import RULES, staff_record
 from tests.support.waiting import eventually, in_background, outlive
 
 
@@ -124,6 +125,16 @@ def test_redaction_runs_before_storing_and_each_view_has_its_own_entry(gateway, 
             [],
             ["salary"],
         )
+
+
+def test_a_field_is_redacted_in_any_case_and_shape_or_the_call_fails(gateway, upstream, make, interface):
+    name, user = make(security=RULES), gateway.user().on(interface=interface)
+    upstream.answer("/x", staff_record("marker"))
+    answer = user.call(name)
+    assert answer.result == staff_record("[redacted]") and b"marker" not in answer.response.body
+    assert answer.provenance["evidence"]["redacted"] == ["ssn", "staff.salary"]
+    upstream.answer("/x", {"export": "id,ssn\n1,marker"})
+    assert "must be redacted" in user.call(name).message
 
 
 @pytest.mark.parametrize(

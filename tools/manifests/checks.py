@@ -9,6 +9,7 @@ from tools.identity import templates
 from tools.identity.callers import RESERVED_PREFIXES
 from tools.manifests import kinds
 from tools.manifests.parsing import FieldError, parse, to_document
+from tools.redaction import rule_problem
 
 _EXECUTION_FIELDS = {
     "http": {
@@ -79,6 +80,9 @@ def _check_tool(manifest: kinds.MCPTool) -> None:
         raise FieldError("spec.execution.source", f"a {spec.execution.type} tool needs a source.")
     if spec.security.data_class in ("pii", "restricted") and not spec.security.allowed_roles:
         raise FieldError("spec.security.allowedRoles", f"is required when dataClass is {spec.security.data_class}.")
+    for index, rule in enumerate(spec.security.redact):
+        if problem := rule_problem(rule.field):
+            raise FieldError(("spec", "security", "redact", index, "field"), problem)
     if spec.cache.enabled and spec.writes:
         raise FieldError(
             "spec.cache.enabled",

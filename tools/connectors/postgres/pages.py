@@ -10,8 +10,8 @@ from tools.connectors.base import Call
 from tools.connectors.postgres import cursors
 from tools.connectors.postgres.columns import Columns
 from tools.connectors.postgres.link import Row
-from tools.connectors.postgres.redaction import redact_rows
 from tools.errors import Conflict, ValidationFailed
+from tools.redaction import Redactor
 
 DEFAULT_PAGE_ROWS = 1000
 DEFAULT_PAGE_BYTES = 2**20
@@ -22,6 +22,8 @@ class Page:
         execution = call.target.tool.execution
         self._call, self._columns, self._start = call, columns, start
         self._is_volatile = is_volatile
+        fields = call.target.context.redactions
+        self._redactor = Redactor(fields) if fields else None
         self.max_bytes = execution.max_bytes or DEFAULT_PAGE_BYTES
         self.rows: list[list[Any]] = []
         self.truncated = False
@@ -76,10 +78,10 @@ class Page:
     def _size(self, cells: list[Any]) -> int:
         """The mark of a redaction can be longer than what it hides."""
         encoded = jsonvalue.encode(cells)
-        if not (fields := self._call.target.context.redactions):
+        if not self._redactor:
             return len(encoded)
         copy = jsonvalue.decode(encoded, jsonvalue.MAX_RESULT_DEPTH)
-        redact_rows([copy], [column["name"] for column in self._columns.described], fields)
+        self._redactor.redact_rows([copy], [column["name"] for column in self._columns.described])
         return max(len(encoded), len(jsonvalue.encode(copy)))
 
     def _value(self, cursor: str | None) -> dict[str, Any]:
