@@ -1,10 +1,12 @@
 """Every setting comes from the environment. docs/operations.md lists the variables."""
 
+import re
 import secrets
+import ssl
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from toolplane import environment as env
 
@@ -55,8 +57,21 @@ MAX_WAITING_CALLS = REQUEST_THREADS * 7 // 8
 MAX_REMEMBERED_GRANTS = 65_536
 
 CELERY_BROKER_URL = env.url("CELERY_BROKER_URL", "redis", "rediss", "redis+socket", "amqp", "amqps", "pyamqp")
+_broker = urlsplit(CELERY_BROKER_URL or "")
+# Left to itself, Celery checks no certificate for Redis, and no host name for AMQP.
+_BROKER_TLS = {
+    "rediss": {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True},
+    "amqps": {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": _broker.hostname},
+}
+# Celery reads any other word as "none".
+if not all(
+    re.fullmatch("required|optional|none|CERT_(REQUIRED|OPTIONAL|NONE)", value)
+    for value in parse_qs(_broker.query).get("ssl_cert_reqs", [])
+):
+    raise env.BadSetting("ssl_cert_reqs in CELERY_BROKER_URL must be required, optional or none.")
 CELERY = {
     "broker_url": CELERY_BROKER_URL,
+    "broker_use_ssl": _BROKER_TLS.get(_broker.scheme, False),
     "broker_connection_max_retries": None,
     "broker_connection_retry_on_startup": True,
     "broker_transport_options": {"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 0},
