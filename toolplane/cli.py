@@ -35,10 +35,10 @@ def main() -> None:
         isolate(os.environ)
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "toolplane.settings"
-    from django.core.management import execute_from_command_line
+    from toolplane.management.utility import Utility
 
     try:
-        execute_from_command_line([program, *arguments])
+        Utility([program, *arguments]).execute()
     except BadSetting as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
