@@ -246,6 +246,12 @@ def test_a_provider_is_added_and_edited_and_its_logins_ended(callee, boss, upstr
     boss.submit(boss.open("identityprovider", provider, "delete"))
 
 
+def test_the_list_of_tokens_shows_the_roles_that_each_holds(callee, boss):
+    role = unique("role")
+    holder = callee.user(roles=[role])
+    assert role in boss.get(f"/admin/tools/token/?q={holder.name}").text
+
+
 def test_a_token_is_shown_once_and_revoked_in_bulk(callee, boss, make, user):
     name = make(cache=SHARED)
     issued = boss.submit(boss.get("/admin/tools/token/add/"), principal=user.name)

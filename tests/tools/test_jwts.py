@@ -176,6 +176,11 @@ def test_a_jwt_whose_mapped_claim_is_held_elsewhere_is_refused_with_the_reason(p
         assert (answer.response.status, f"does not carry its {path} claim" in answer.message) == (401, True), claims
 
 
+def test_a_claim_under_something_that_is_no_object_is_not_taken_for_an_absent_one(provider, name):
+    shapes = ['{"roles": ["hr"]}', [{"roles": ["hr"]}], {}, []]
+    assert [provider.user(access=shape).call(name).response.status for shape in shapes] == [401, 401, 200, 200]
+
+
 def test_an_unmapped_claim_that_is_held_elsewhere_does_no_harm(gateway, upstream, provider, name):
     harmless = [held_elsewhere("address"), {"_claim_names": 7}, {"_claim_names": [{}]}, {"hasgroups": False}]
     assert [provider.user(**claims).call(name).error for claims in harmless] == [None] * len(harmless)

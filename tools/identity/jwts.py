@@ -172,7 +172,9 @@ def _claim(claims: dict[str, Any], path: str | None) -> Any:
         return claims.get(path or "")
     value: Any = claims
     for step in path.split("."):
-        value = value.get(step) if isinstance(value, dict) else None
+        if value and not isinstance(value, dict):
+            raise AuthenticationFailed(f"The JWT's {path} claim cannot be read: what should hold it is not an object.")
+        value = value.get(step) if value else None
     return value
 
 
