@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
 _SEPARATOR = re.compile(r"[./:\[\]]")
@@ -49,7 +49,8 @@ class Place:
         self.hidden_by = [match.rule.written for match in matches if not match.needed]
         self._known = known
         self._inside: dict[str, Place] = {}
-        self._wanted = WRAPPERS.union(*(match.needed for match in matches))
+        wanted = WRAPPERS.union(*(match.needed for match in matches))
+        self._find_wanted = re.compile("|".join(map(re.escape, sorted(wanted)))).search
 
     @classmethod
     def top(cls, fields: tuple[str, ...]) -> "Place":
@@ -58,16 +59,29 @@ class Place:
     def inside(self, name: str) -> "Place":
         if place := self._inside.get(name):
             return place
-        steps = _steps(name)
-        if name and self._wanted.isdisjoint(steps):
-            # All names that no rule needs lead to one place.
-            return self._remember(name, self.inside(""))
-        return self._remember(name, self._place(match.inside(steps) for match in self.matches))
+        if self.ignores([name]):
+            place = self.elsewhere
+        else:
+            steps = _steps(name)
+            place = self._place(match.inside(steps) for match in self.matches)
+        if len(self._inside) < REMEMBERED:
+            self._inside[name] = place
+        return place
+
+    def ignores(self, names: Iterable[str]) -> bool:
+        """A quick proof that each of these names leads `elsewhere`, and that none makes a table or a pair."""
+        return not self._find_wanted("\n".join(names).casefold())
+
+    @cached_property
+    def elsewhere(self) -> "Place":
+        return self._place(Match(match.rule, match.needed, at_top=False) for match in self.matches)
 
     def inside_any(self, names: Sequence[str]) -> "Place":
         """For a value with several names, such as a column that has an id and a label."""
-        if len(names) < 2:
-            return self.inside("".join(names))
+        if self.ignores(names):
+            return self.elsewhere
+        if len(names) == 1:
+            return self.inside(names[0])
         by_rule = zip(*(self.inside(name).matches for name in names), strict=True)
         return self._place(min(matches, key=lambda match: len(match.needed)) for matches in by_rule)
 
@@ -88,11 +102,6 @@ class Place:
 
     def is_further_than(self, other: "Place") -> bool:
         return any(ours.needed != theirs.needed for ours, theirs in zip(self.matches, other.matches, strict=True))
-
-    def _remember(self, name: str, place: "Place") -> "Place":
-        if len(self._inside) < REMEMBERED or not name:
-            self._inside[name] = place
-        return place
 
     def _place(self, matches: Iterable[Match]) -> "Place":
         key = tuple(matches)

@@ -9,7 +9,9 @@ _HEADERS = frozenset(
     {"columns", "cols", "columnnames", "column_names", "columnheaders", "fields", "headers", "header", "keys"}
     | {"schema", "meta", "metadata", "resultsetmetadata", "rowtype"}
 )
-_LABELS = frozenset({"name", "key", "field", "fieldname", "field_name", "column", "attribute", "label", "id", "title"})
+_LABELS = frozenset(
+    {"name", "key", "field", "fieldname", "field_name", "column", "attribute", "variable", "label", "id", "title"}
+)
 _VALUES = frozenset({"value", "values"})
 
 # Each column's names: one that is an object may have a name and a label.

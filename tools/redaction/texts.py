@@ -15,7 +15,8 @@ _OPENS_OBJECT = re.compile(r"""\{|\[\s*+[\[("']|\w\(\w{1,64}+=|"=>""")
 _OPENS_TAG = re.compile(r"<[^\W\d]")
 _SETTING = re.compile(r"""[\s\-*"']*+([^:=]{1,64}+)[:=][\s*"']*+(.?.?)""")
 _AMOUNT = re.compile(r"\W?\d")
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t|│┃"
+_HAS_CONTENT = re.compile(r"\w")
 _MOST_WORDS_IN_A_HEADING = 5
 
 
@@ -70,9 +71,11 @@ def _markup_pattern(name: str) -> re.Pattern[str]:
 
 
 def _in_lines(text: str, name: str) -> bool:
-    lines = ["", *filter(str.strip, text.splitlines()), ""]
+    lines = ["", *filter(_HAS_CONTENT.search, text.splitlines()), ""]
     return any(
-        _is_setting(line, name, before, after) or _is_heading(line, name, before, after)
+        _is_setting(line, name, before, after)
+        or _is_heading(line, name, before, after)
+        or _is_aligned(line, name, after)
         for before, line, after in zip(lines, lines[1:], lines[2:], strict=False)
         if name in line
     )
@@ -95,9 +98,19 @@ def _is_heading(line: str, name: str, before: str, after: str) -> bool:
         beside = max(before.count(delimiter), after.count(delimiter))
         if len(cells) > 1 and beside and any(_is_named(cell, name) for cell in cells if name in cell):
             may_be_prose = delimiter in ",;" and f"{delimiter} " in line
-            if not may_be_prose or (beside >= len(cells) - 1 and not _is_sentence(cells)):
+            begins_table = delimiter not in before and beside >= len(cells) - 1 and not _is_sentence(cells)
+            if not may_be_prose or begins_table:
                 return True
     return False
+
+
+def _is_aligned(line: str, name: str, after: str) -> bool:
+    """A heading in a table that is padded with spaces: an amount stands right below it."""
+    padded = f" {line} "
+    start = padded.find(f" {name} ")
+    if start < 0 or "  " not in line.strip() or "." in line:
+        return False
+    return any(map(_AMOUNT.match, after[start : start + len(name)].split()))
 
 
 def _is_sentence(cells: list[str]) -> bool:
@@ -110,4 +123,8 @@ def _is_sentence(cells: list[str]) -> bool:
 
 def _is_named(cell: str, name: str) -> bool:
     cell = cell.strip(" \t\"'`*\ufeff")
-    return cell == name or cell.endswith(f".{name}") or (cell.startswith(f"{name}.") and cell[-1].isalnum())
+    return (
+        cell == name
+        or cell.endswith(f".{name}")
+        or (cell.startswith(f"{name}.") and " " not in cell and cell[-1].isalnum())
+    )

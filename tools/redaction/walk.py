@@ -74,13 +74,15 @@ class Redactor:
                 self._visit(node, range(len(node)), repeat(place))
 
     def _visit(self, node: Any, keys: Iterable[Any], places: Iterable[Place]) -> None:
-        for key, place in zip(keys, places, strict=False):
+        may_hold_field = self._may_hold_field
+        # No `strict=`: a keyword slows each call of `zip`, and `places` may have no end.
+        for key, place in zip(keys, places):  # noqa: B905
             item = node[key]
             kind = type(item)
             if place.hidden_by:
                 node[key] = self._hide(place)
             elif kind is str:
-                if self._may_hold_field(item.casefold()):
+                if may_hold_field(item.casefold()):
                     node[key] = self._text(item, place)
             elif kind is dict or kind is list:
                 self._pending.append((item, place))
@@ -93,6 +95,10 @@ class Redactor:
     def _object(self, node: dict[str, Any], place: Place) -> None:
         names = tuple(node)
         if not (layout := self._layouts.get((place, names))):
+            # Names that are data, such as ids, do not repeat, so a layout would not pay.
+            if (len(names) > REMEMBERED or len(self._layouts) == REMEMBERED) and place.ignores(names):
+                self._visit(node, names, repeat(place.elsewhere))
+                return
             own = place.of_object(names)
             layout = Layout(own, names, list(map(own.inside, names)))
             if len(self._layouts) < REMEMBERED:
@@ -154,7 +160,7 @@ class Redactor:
         has_header = has_header and not (are_pairs and type(rows[0][1]) is not str)
         # A result is redacted again after its plugins, when its first column no longer shows that it held numbers.
         are_pairs = are_pairs and not (has_header and rows[1:] and all(row[0] == REDACTED for row in rows[1:]))
-        if not (has_header or are_pairs):
+        if not has_header and (not are_pairs or place.ignores(row[0] for row in rows)):
             self._visit(rows, range(len(rows)), repeat(place))
             return
         columns = [place.inside(name) for name in header] if has_header else [place, place]
