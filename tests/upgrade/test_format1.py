@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.admin.staff import Staff
 from tests.postgres.sources import rows, warm
 from tests.support.gateway import Client, Installation
+from tests.support.manifests import manifest
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.upstream import Upstream
 from tests.support.waiting import eventually
@@ -132,7 +133,7 @@ def test_tools_keep_their_versions_environments_identity_plugins_and_redaction(o
     assert holder("bob").call("redacted").result == {"name": "Eve", "salary": "[redacted]", "pay.bonus": "[redacted]"}
 
 
-def test_a_disabled_subject_and_an_ended_login_stay_refused(old, server):
+def test_a_disabled_subject_and_an_ended_login_stay_refused_at_every_provider_of_their_issuer(old, server, request):
     key = ec.generate_private_key(ec.SECP256R1())
     old.upstream.answer("/keys", {"keys": [jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), True) | {"kid": "k"}]})
 
@@ -140,8 +141,13 @@ def test_a_disabled_subject_and_an_ended_login_stay_refused(old, server):
         usual = {"iss": "https://login.example", "aud": "toolplane", "tenant": "acme", "exp": int(time.time()) + 600}
         return Client(server, jwt.encode(usual | claims, key, "ES256", {"kid": "k"})).call("get_rates").error
 
-    assert error(sub="eve", sid="open-login") is None
-    assert error(sub="eve", sid="ended-login") == error(sub="disabled-subject") == "AUTHENTICATION_FAILED"
+    second = {"issuer": "https://login.example", "audience": "second", "jwksUrl": f"{old.upstream.url}/keys"}
+    server.apply(manifest("IdentityProvider", "second", tenants=["acme"], **second))
+    request.addfinalizer(lambda: server.delete("identityproviders", "second"))
+    for audience in ("toolplane", "second"):
+        assert error(aud=audience, sub="eve", sid="open-login") is None
+        assert error(aud=audience, sub="eve", sid="ended-login") == "AUTHENTICATION_FAILED"
+        assert error(aud=audience, sub="disabled-subject") == "AUTHENTICATION_FAILED"
 
 
 def test_staff_sign_in_with_the_rights_that_they_had(old, server):
