@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from toolplane import __version__
 from toolplane import environment as env
 
 PACKAGE_DIR = Path(__file__).resolve().parent
@@ -122,14 +123,14 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
 ]
-# These apply to the admin alone. The API's routes have their own handler, with no middleware: see wsgi.py.
 ROOT_URLCONF = "toolplane.urls"
+# `serve` answers invoke and MCP without these: see wsgi.py.
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "toolplane.admin.headers.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.common.CommonMiddleware",
+    "toolplane.admin.hosts.AdminHostMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
@@ -166,10 +167,27 @@ AUTH_PASSWORD_VALIDATORS = [
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
 
+# Neither package is an installed app, so that commands never import them.
 REST_FRAMEWORK: dict[str, Any] = {
     "UNAUTHENTICATED_USER": None,
-    "DEFAULT_AUTHENTICATION_CLASSES": [],
-    "DEFAULT_RENDERER_CLASSES": [],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["toolplane.api.management.auth.BearerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["toolplane.api.management.auth.HasScope"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "toolplane.api.management.formats.OneFormat",
+    "DEFAULT_PARSER_CLASSES": ["toolplane.api.management.formats.JsonParser"],
+    "DEFAULT_RENDERER_CLASSES": ["toolplane.api.management.formats.JsonRenderer"],
+    "DEFAULT_SCHEMA_CLASS": "toolplane.api.management.schema.AutoSchema",
+    "EXCEPTION_HANDLER": "toolplane.api.management.errors.handle_exception",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "ToolPlane",
+    "VERSION": __version__,
+    "OAS_VERSION": "3.1.0",
+    "CAMELIZE_NAMES": True,
+    "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
+    # An operation's tag is the next part of its path.
+    "SCHEMA_PATH_PREFIX": r"/(apis/erpbridge\.io/v1|api)?",
+    "PREPROCESSING_HOOKS": ["toolplane.api.management.description.choose_endpoints"],
+    "POSTPROCESSING_HOOKS": ["toolplane.api.management.description.add_shapes"],
 }
 
 _log_level = (

@@ -1,7 +1,7 @@
-"""The admin's routes. The API's are in api/urls.py."""
+"""Every route."""
 
 from django.templatetags.static import static
-from django.urls import path
+from django.urls import include, path
 from django.views.generic import RedirectView
 
 from toolplane.admin.site import site
@@ -10,4 +10,5 @@ urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("favicon.ico", RedirectView.as_view(url=static("toolplane/icon.svg"))),
     path("admin/", site.urls),
+    path("", include("toolplane.api.urls")),
 ]

@@ -1,4 +1,4 @@
-"""The WSGI application: Django's full handler for the admin, and a lean one for every other route."""
+"""The WSGI application: a lean handler for invoke and MCP, and Django's own for every other route."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -9,9 +9,11 @@ from io import BytesIO
 from typing import Any
 
 from django.conf import settings
-from django.core.handlers.wsgi import WSGIHandler
-from django.urls import ResolverMatch, resolve
+from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
+from django.urls import Resolver404, ResolverMatch, resolve
 
+from toolplane import urls  # noqa: F401 - so that the first request does not wait for the imports
+from toolplane.admin.hosts import is_admin_path
 from toolplane.api.http import Request, Response
 from tools.control.database import Turns
 from tools.errors import GatewayError, Overloaded, ValidationFailed
@@ -21,18 +23,16 @@ _admin_turns = Turns()
 
 def application(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
     path = environ["PATH_INFO"]
-    if path.startswith(("/admin", "/static/")) or path in ("/", "/favicon.ico"):
-        return _serve_admin(environ, start_response)
-    # No middleware runs here, so no session or cookie can ever authorize these routes.
-    route = _route(path[:300])
-    response: Response = route.func(Request(environ), **route.kwargs)
-    return _send(response, start_response)
-
-
-def _serve_admin(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
+    if route := _lean_route(path[:300]):
+        # No middleware runs here, so no session or cookie can ever authorize these routes.
+        return _send(route.func(Request(environ), **route.kwargs), start_response)
     # Django fails on some parameters of this header, before any view runs.
     plain_type = re.match(r"[\w/+.-]*(; *boundary=[\w-]+)?", environ.get("CONTENT_TYPE", ""))
     environ["CONTENT_TYPE"] = plain_type[0] if plain_type else ""
+    return _serve_admin(environ, start_response) if is_admin_path(path) else _django(environ, start_response)
+
+
+def _serve_admin(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
     # Before taking a turn, so that a slow client holds up nobody.
     environ["wsgi.input"] = body = BytesIO(environ["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1))
     if len(body.getbuffer()) < min(int(environ.get("CONTENT_LENGTH") or 0), settings.DATA_UPLOAD_MAX_MEMORY_SIZE):
@@ -40,7 +40,7 @@ def _serve_admin(environ: dict[str, Any], start_response: Callable[..., Any]) ->
     try:
         # Static files need no database.
         with nullcontext() if environ["PATH_INFO"].startswith("/static/") else _admin_turns.take():
-            return _admin_handler()(environ, start_response)
+            return _django(environ, start_response)
     except Overloaded as error:
         return _refuse(error, start_response)
 
@@ -60,10 +60,23 @@ def _status_line(status: int) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _route(path: str) -> ResolverMatch:
-    return resolve("/" + path.removeprefix("/").removesuffix("/"), "toolplane.api.urls")
+def _lean_route(path: str) -> ResolverMatch | None:
+    try:
+        return resolve(path, "toolplane.api.lean")
+    except Resolver404:
+        return None
 
 
-@cache
-def _admin_handler() -> WSGIHandler:
-    return WSGIHandler()
+class _Request(WSGIRequest):
+    def __init__(self, environ: dict[str, Any]) -> None:
+        super().__init__(environ)
+        # Django takes a chunked body to be empty. The API's parsers bound what they read.
+        if not environ.get("CONTENT_LENGTH") and not is_admin_path(self.path_info):
+            self._stream = environ["wsgi.input"]
+
+
+class _Handler(WSGIHandler):
+    request_class = _Request
+
+
+_django = _Handler()

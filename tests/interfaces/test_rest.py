@@ -73,7 +73,9 @@ def test_a_trailing_slash_makes_no_difference(memory_gateway, path):
     ids=range(11),
 )
 def test_a_bad_body_gets_a_clear_refusal_and_an_audit_record(gateway, body, status, words):
-    response = gateway.admin("POST", INVOKE, body)
+    # One that is too large is refused by its length, so sending it would race with the connection's closing.
+    sent, length = None if status == 413 else body, {"Content-Length": str(len(body))}
+    response = gateway.request("POST", INVOKE, sent, gateway.installation.admin_token, length)
     assert (response.status, set(response.json)) == (status, {"error", "message", "suggestion", "code"})
     assert words in response.json["message"]
     record = gateway.audit(response.headers["X-Request-Id"])

@@ -1,13 +1,14 @@
-"""The JSON bodies that routes take."""
+"""Reads the bodies that routes take."""
 
-from datetime import datetime
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
 
-from tools.errors import ValidationFailed
-from tools.manifests.kinds import PRODUCTION, Label, Milliseconds, Name, Shape
+from tools import jsonvalue
+from tools.errors import TooLarge, ValidationFailed
+from tools.manifests.kinds import Milliseconds, Shape
 
 S = TypeVar("S", bound=Shape)
 
@@ -18,17 +19,25 @@ class Invocation(Shape, frozen=True):
     timeout_ms: Milliseconds | None = None
 
 
-class TokenRequest(Shape, frozen=True):
-    name: Label
-    scopes: tuple[str, ...] = ()
-    roles: tuple[Label, ...] = ()
-    expires_at: Annotated[datetime, Meta(tz=True)] | None = None
-    tenant: Name | None = None
-    environment: Name = PRODUCTION
-
-
 def read(value: Any, shape: type[S]) -> S:
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         raise ValidationFailed(f"The body is not valid: {str(error)[:300]}.") from None
+
+
+def read_bytes(read: Callable[[int], bytes], content_length: str | None, limit: int) -> bytes:
+    """From the stream itself, so that a chunked body is read, and bounded, like any other."""
+    declared = int(content_length or 0)
+    if declared > limit or len(body := read(declared or limit + 1)) > limit:
+        raise TooLarge(f"The body is larger than {limit:,} bytes.")
+    if len(body) < declared:
+        raise ValidationFailed("The body is shorter than its Content-Length.")
+    return body
+
+
+def decode(body: bytes) -> Any:
+    try:
+        return jsonvalue.decode(body.removeprefix(b"\xef\xbb\xbf"))
+    except jsonvalue.InvalidJson as error:
+        raise ValidationFailed(f"The body {error}.") from None

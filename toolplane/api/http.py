@@ -6,8 +6,6 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase, QueryDict
 
-from tools import jsonvalue
-
 
 class Request(HttpRequest):
     """Cookies, forms and the parameters of Content-Type are never read."""
@@ -33,7 +31,3 @@ class Response(HttpResponseBase):
         # What the WSGI server iterates over. It closes a generator when the client leaves.
         self.chunks = [body] if isinstance(body, bytes) else body
         self.headers = {"Content-Type": content_type, "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}  # type: ignore[assignment]
-
-
-def json_response(value: Any, status: int = 200) -> Response:
-    return Response(jsonvalue.encode(value), status)

@@ -3,24 +3,26 @@
 from collections.abc import Iterator
 from itertools import accumulate
 
-from django.http import HttpRequest
+from django.http import HttpResponse
+from drf_spectacular.utils import extend_schema
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from rest_framework.request import Request
 
 from cachegov import rollups
 from cachegov.models import FlushIntent, FlushJob, LatencyBucket, Rollup
 from cachegov.stats import current_stats
-from toolplane.api.base import ManagementView
-from toolplane.api.http import Response
+from toolplane.api.management.views import ManagementView
 
 
 class MetricsView(ManagementView):
-    action = "metrics"
-    scope = "metrics"
+    audit_action, scope = "metrics", "metrics"
 
-    def get(self, request: HttpRequest) -> Response:
-        return Response(generate_latest(_Installation()), content_type=CONTENT_TYPE_LATEST)
+    @extend_schema(operation_id="metrics", responses={(200, "text/plain"): str})
+    def get(self, request: Request) -> HttpResponse:
+        """Prometheus metrics"""
+        return HttpResponse(generate_latest(_Installation()), content_type=CONTENT_TYPE_LATEST)
 
 
 class _Installation(Collector):

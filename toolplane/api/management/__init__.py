@@ -1,0 +1,1 @@
+"""Every route but invoke and MCP, as Django REST framework views."""

@@ -1,0 +1,38 @@
+"""The tools that a caller may call."""
+
+import msgspec
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from cachegov import discovery
+from toolplane import provenance
+from toolplane.api.management import replies
+from toolplane.api.management.inputs import Query, optional_text, page_limit
+from toolplane.api.management.views import AuditedView
+
+
+class ToolQuery(Query):
+    q = optional_text("Words to search for")
+    module = optional_text()
+    cursor = optional_text("The previous page's `nextCursor`")
+    limit = page_limit(discovery.PAGE_SIZE)
+
+
+class ToolListView(AuditedView):
+    """Pages come from the catalog in memory, so this waits for no turn at the database."""
+
+    audit_action, scope = "list", "mcp"
+    query_serializers = {"GET": ToolQuery}
+
+    @extend_schema(operation_id="listTools", responses=replies.ToolPage)
+    def get(self, request: Request) -> Response:
+        """The tools that the caller may call"""
+        given = self.query
+        query = discovery.Query(given.get("module") or None, given.get("q"), given.get("cursor"), given["limit"])
+        page, cached = discovery.list_tools(self.caller, query)
+        self.record.outcome = "hit" if cached else "miss"
+        return Response(
+            {"tools": msgspec.Raw(page.tools), "nextCursor": page.next_cursor},
+            headers={"Cache-Status": provenance.cache_status(self.record)},
+        )

@@ -1,0 +1,62 @@
+"""The routes that need no token."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from cachegov.audit import trail
+from cachegov.backend import backend
+from cachegov.store.base import StoreUnavailable
+from toolplane.api.management import replies
+from toolplane.api.management.views import OpenView
+from tools.control.state import state
+from tools.errors import GatewayError, ValidationFailed
+from tools.identity.jwts import providers
+
+
+class HealthView(OpenView):
+    @extend_schema(operation_id="health", responses=replies.Health)
+    def get(self, request: Request) -> Response:
+        """Whether the process is up"""
+        return Response({"status": "ok"})
+
+
+class ReadyView(OpenView):
+    """Ready means able to answer. Without Redis it still is, so that is reported and no more."""
+
+    @extend_schema(operation_id="ready", responses={200: replies.Readiness, 503: replies.Readiness})
+    def get(self, request: Request) -> Response:
+        """Whether this server can answer calls"""
+        checks = {}
+        for name, check in (
+            ("database", state.sync),
+            ("audit", trail.spool.check),
+            ("cache", backend().store.key_count),
+        ):
+            try:
+                check()
+                checks[name] = "ok"
+            except (GatewayError, StoreUnavailable):
+                checks[name] = "unavailable"
+        ready = checks["database"] == checks["audit"] == "ok"
+        status = "unavailable" if not ready else "ok" if checks["cache"] == "ok" else "degraded"
+        return Response({"status": status, "checks": checks}, 200 if ready else 503)
+
+
+class ProtectedResourceView(OpenView):
+    """RFC 9728, which MCP clients read to learn where to sign in."""
+
+    schema = None
+
+    def get(self, request: Request, resource: str = "") -> Response:
+        if not self.public_url:
+            raise ValidationFailed("This Host is not known.", "The operator should set TOOLPLANE_PUBLIC_URL.")
+        state.sync()
+        return Response(
+            {
+                "resource": self.public_url + resource,
+                "resource_name": "ToolPlane",
+                "authorization_servers": sorted({provider.spec.issuer for provider in providers()}),
+                "bearer_methods_supported": ["header"],
+            }
+        )
