@@ -4,11 +4,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from math import inf
 
 from cachegov.backend import backend
 from cachegov.entry import Entry, Form, quoted
-from cachegov.intents import flushing
+from cachegov.intents import run_and_flush
 from cachegov.leases import Computed
 from cachegov.plans import Plan
 from tools import jsonvalue
@@ -36,11 +37,11 @@ def compute(
 ) -> Computed:
     grant = plan.grant
     cancellation.check()
-    with _occupying(grant, request_id), flushing(grant):
+    # A write that was sent is seen through, even if its caller has left.
+    stop = Cancellation() if grant.tool.spec.writes else cancellation
+    with _occupying(grant, request_id):
         began = time.monotonic()
-        # A write that was sent is seen through, even if its caller has left.
-        stop = Cancellation() if grant.tool.spec.writes else cancellation
-        product = execute(grant, canonical_arguments, plan.audience, trace, stop)
+        product = run_and_flush(grant, partial(execute, grant, canonical_arguments, plan.audience, trace, stop))
         seconds = time.monotonic() - began
     return Computed(_entry(plan, product, request_id, seconds), began, product.result.unstorable)
 
@@ -93,6 +94,8 @@ def _entry(plan: Plan, product: Product, request_id: str, seconds: float) -> Ent
         compute_micros=int(seconds * 1e6),
         provenance=jsonvalue.encode(provenance)[1:-1],
         proof=result.proof,
+        upstream=jsonvalue.encode(result.upstream) if result.upstream else b"",
+        has_news=bool(result.upstream and result.upstream.is_news),
     )
 
 

@@ -51,7 +51,7 @@ class _Viewer(NamedTuple):
         return (
             is_open_to(tool, self.tenant, self.environment, self.roles)
             and (not tool.spec.security.requires_approval or tool.name in self.approved)
-            and identity_needs(tool) <= self.slots
+            and identity_needs(tool, self.environment) <= self.slots
         )
 
 

@@ -5,7 +5,9 @@ from enum import IntEnum
 import msgspec
 from msgspec import Struct
 
+from tools import jsonvalue
 from tools.errors import GatewayError
+from tools.upstream import Upstream
 
 
 class Form(IntEnum):
@@ -30,6 +32,14 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     # The members of the provenance that are the same for every reply, as JSON without braces.
     provenance: bytes
     proof: bytes | None = None
+    # `Upstream` as JSON, or empty; and whether a model needs to see it.
+    upstream: bytes = b""
+    has_news: bool = False
+
+    def unstored(self) -> "Entry":
+        """For an entry that the store did not take, which therefore has no expiry to report."""
+        members = jsonvalue.restore(b"{%b}" % self.provenance) | {"expiresAt": None}
+        return msgspec.structs.replace(self, provenance=jsonvalue.encode(members)[1:-1])
 
     @property
     def text_content(self) -> bytes:
@@ -39,7 +49,9 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     @property
     def size(self) -> int:
         """With an allowance for the name, and the objects around the bytes."""
-        return len(self.body) + len(self.text) + len(self.provenance) + len(self.proof or b"") + 900
+        return (
+            len(self.body) + len(self.text) + len(self.provenance) + len(self.proof or b"") + len(self.upstream) + 900
+        )
 
 
 def quoted(body: bytes) -> bytes:
@@ -56,6 +68,7 @@ class Failure(Struct, frozen=True, array_like=True):
     retry_after: float | None
     is_refusal: bool
     mcp_result: bytes | None
+    upstream: Upstream | None = None
 
     @classmethod
     def of(cls, error: GatewayError) -> "Failure":

@@ -28,6 +28,9 @@ class Computed:
     store_fault: str | None = None
     too_large: bool = False
 
+    def unstored(self, store_fault: str | None = None, *, too_large: bool = False) -> "Computed":
+        return replace(self, entry=self.entry.unstored(), store_fault=store_fault, too_large=too_large)
+
 
 @dataclass(slots=True)
 class _Held:
@@ -61,13 +64,13 @@ class Leases:
                 if note.entry:
                     return Computed(note.entry)
                 if note.compute_alone:
-                    return work(abandoned)
+                    return work(abandoned).unstored()
             # An earlier owner may have finished between our miss and our claim.
             if not insist and (entry := self._store.get(name)) and entry.origin != rejected:
                 self._store.release(lease, None, Note())
                 return Computed(entry)
         except StoreUnavailable as fault:
-            return replace(work(abandoned), store_fault=fault.reason)
+            return work(abandoned).unstored(fault.reason)
         return self._lead(lease, work, abandoned)
 
     def _follow(self, holder: Lease, abandoned: Cancellation) -> Note:
@@ -91,10 +94,10 @@ class Leases:
         too_large = computed.entry.size > self._max_entry_bytes
         entry = None if too_large or computed.unstorable else computed.entry
         try:
-            self._store.release(lease, entry, Note(compute_alone=True))
+            stored = self._store.release(lease, entry, Note(compute_alone=True))
         except StoreUnavailable as fault:
-            return replace(computed, store_fault=fault.reason)
-        return replace(computed, too_large=True) if too_large else computed
+            return computed.unstored(fault.reason)
+        return computed if stored else computed.unstored(too_large=too_large)
 
     def _keep(self) -> None:
         """Renews the leases in use, and cancels work for which nobody waits, here or elsewhere."""

@@ -13,7 +13,7 @@ from tools.models import new_stamp
 class Stamp(models.Model):
     """Replacing the value makes every entry that it covers unreachable."""
 
-    # `all`, `module:NAME` or `tool:NAME`.
+    # `all`, `module:NAME`, `source:NAME` or `tool:NAME`.
     target = models.CharField(max_length=140)
     # Empty for every tenant.
     tenant = models.CharField(max_length=128, blank=True)
@@ -58,6 +58,7 @@ class FlushJob(models.Model):
 class FlushIntent(models.Model):
     """Committed before a write is sent, so that its flush happens even if the worker dies."""
 
+    # Tools' names with wildcards, or a stamp's target, such as `source:erp`.
     patterns = models.JSONField()
     tenant = models.CharField(max_length=128, blank=True)
     due_at = models.DateTimeField(db_index=True)

@@ -39,7 +39,7 @@ def plan_for(grant: Grant, arguments: dict[str, Any]) -> Plan:
     tool = grant.tool
     if not tool.spec.cache.enabled:
         return _plan(grant, "", None, "write" if tool.spec.writes else "cache_disabled")
-    stamps = stamps_for(tool.module, tool.name, grant.caller.tenant)
+    stamps = stamps_for(tool, grant.caller.tenant)
     plan = _plan(grant, stamps, None, None)
     if plan.bypass or not tool.has_source_state:
         return plan

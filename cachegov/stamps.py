@@ -1,21 +1,22 @@
 """Flush stamps. A flush replaces one, which costs the same for ten entries or ten million."""
 
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 
 from cachegov.models import Stamp
 from tools.control.changes import Draft
 from tools.control.state import state
 from tools.models import new_stamp
+from tools.registry import Tool
 
 EVERYTHING = "all"
 TOOL_TOPIC = "stamp:tool:"
 
 
-def stamps_for(module: str, tool: str, tenant: str) -> str:
+def stamps_for(tool: Tool, tenant: str) -> str:
     """The stamps that cover one tool's entries for one tenant."""
     covering = ""
-    for topic in ("stamp:all", f"stamp:module:{module}", TOOL_TOPIC + tool):
+    for topic in _topics_of(tool):
         values = state.memo.get(topic)
         if values is None:
             values = state.load_once(topic, partial(_load, topic))
@@ -27,6 +28,13 @@ def replace_stamps(draft: Draft, targets: Iterable[str], tenant: str) -> None:
     rows = [Stamp(target=target, tenant=tenant, value=new_stamp()) for target in targets]
     Stamp.objects.bulk_create(rows, update_conflicts=True, unique_fields=["target", "tenant"], update_fields=["value"])
     draft.touched |= {f"stamp:{row.target}" for row in rows}
+
+
+@lru_cache(maxsize=16_384)
+def _topics_of(tool: Tool) -> tuple[str, ...]:
+    return tuple(
+        f"stamp:{each}" for each in (EVERYTHING, f"module:{tool.module}", tool.neighbourhood, f"tool:{tool.name}")
+    )
 
 
 def _load(topic: str, read: set[str]) -> dict[str, str]:

@@ -64,6 +64,6 @@ def _orphan_label(name: str) -> Label | None:
     if tool is None:
         return label
     policy = state.recall(topics.policy(label.tenant), partial(load_policy_version, label.tenant))
-    stamps = digest_stamps(stamps_for(tool.module, tool.name, label.tenant))
+    stamps = digest_stamps(stamps_for(tool, label.tenant))
     current = generation(tool.revision, tool.source_revision, tool.plugin_revisions, policy, stamps)
     return None if current == label.generation else label

@@ -8,11 +8,13 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from toolplane import upgrading
 from toolplane.admin.roles import create_groups
 from tools.errors import ValidationFailed
 
 
-def initialise() -> None:
+def initialise() -> dict[str, list[str]]:
+    """After an upgrade, gives each change of behaviour with the stored tools that it affects."""
     try:
         settings.DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
         if settings.DATA_DIR.stat().st_uid == os.geteuid():
@@ -26,8 +28,10 @@ def initialise() -> None:
         raise ValidationFailed(
             f"Cannot prepare {error.filename}: {error.strerror}.", "Check TOOLPLANE_DATA_DIR."
         ) from None
+    is_upgrade = upgrading.is_first_release()
     call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
     create_groups()
+    return upgrading.changed_tools() if is_upgrade else {}
 
 
 def check_initialised() -> None:

@@ -126,4 +126,4 @@ def _after_sending(grant: Grant) -> Iterator[None]:
     try:
         yield
     except GatewayError as error:
-        raise ResultWithheld(error) if grant.tool.spec.writes else error from None
+        raise ResultWithheld.after(error) if grant.tool.spec.writes else error from None

@@ -87,8 +87,6 @@ CELERY = {
 
 ERP_BASE_URL = env.url("ERP_BASE_URL", "http", "https")
 API_AUTH_TOKEN = env.text("API_AUTH_TOKEN")
-# Set by a process whose environment may hold other credentials than the servers'. It goes into their version.
-CREDENTIAL_HOLDER = ""
 CREDENTIALS_DIR = env.path("ERPBRIDGE_CREDENTIALS_DIR")
 INSECURE_AUTH_ALLOWED_HOSTS = env.items(
     "INSECURE_AUTH_ALLOWED_HOSTS", r"([\w.-]+|\[[0-9a-f:]+\]):[0-9]{1,5}", "host:port"

@@ -14,6 +14,7 @@ class Answer:
     # JSON.
     result: bytes
     provenance: dict[str, Any]
+    upstream: dict[str, Any] | None
 
 
 def call_as(
@@ -34,4 +35,5 @@ def call_as(
     entry = pipeline.finish(
         pipeline.run(pipeline.ToolCall(login, caller, name, arguments, role, None, no_cache), record)
     )
-    return Answer(entry.body, jsonvalue.restore(provenance.of_answer(record, entry)))
+    upstream = jsonvalue.restore(entry.upstream) if entry.upstream else None
+    return Answer(entry.body, jsonvalue.restore(provenance.of_answer(record, entry)), upstream)

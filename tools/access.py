@@ -12,7 +12,7 @@ from tools.control.state import state
 from tools.credentials import Credential
 from tools.errors import AuthorizationDenied, ToolNotFound
 from tools.identity.callers import Caller, Login
-from tools.identity.templates import render
+from tools.identity.templates import fill_address, render, render_segment
 from tools.manifests import kinds
 from tools.registry import Tool, find_tool
 
@@ -34,7 +34,8 @@ class Grant(Struct, frozen=True, eq=False, gc=False):
     def view(self) -> tuple[object, ...]:
         """What decides which data the caller may see. A result made under one view is not given under another."""
         context = self.context
-        return self.caller.tenant, context.headers, context.database_role, context.settings, context.redactions
+        identity = context.headers, context.database_role, context.settings, context.slots
+        return self.caller.tenant, identity, context.redactions
 
 
 def authorize(login: Login, caller: Caller, name: str, role: str | None) -> Grant:
@@ -95,18 +96,22 @@ def _grant(caller: Caller, tool: Tool, named_role: str | None) -> Grant:
         database_role=identity.role,
         settings=tuple(sorted(identity.settings.items())),
         redactions=tuple(sorted({rule.field for rule in security.redact if role not in rule.except_roles})),
+        slots=tuple((slot, "") for slot in tool.address_slots(caller.environment)),
     )
     context = _filled_in(outline, caller, role)
-    holder = settings.CREDENTIAL_HOLDER if context.credential or any(each.credential for each in tool.bindings) else ""
-    versions = "/".join(filter(None, [source_auth.credential_version, security.credential_version, holder]))
+    held = [each.version for each in (context.credential, *(binding.credential for binding in tool.bindings)) if each]
+    versions = "/".join(filter(None, [source_auth.credential_version, security.credential_version, *held]))
     return Grant(caller, tool, role, context, place.region or source.region or "", versions)
 
 
 @lru_cache(maxsize=8192)
 def _filled_in(outline: ExecutionContext, caller: Caller, role: str | None) -> ExecutionContext:
     """Renders the identity templates. A caller's grants for the tools of one source mostly share the result."""
+    slots = {slot: render_segment(slot, caller, role) for slot, _ in outline.slots}
     return replace(
         outline,
+        target=fill_address(outline.target, slots),
+        slots=tuple(slots.items()),
         headers=tuple((name, render(template, caller, role)) for name, template in outline.headers),
         database_role=outline.database_role and render(outline.database_role, caller, role),
         settings=tuple((name, render(template, caller, role)) for name, template in outline.settings),

@@ -25,8 +25,9 @@ def current_catalog() -> Catalog:
     return state.recall(topics.CATALOG, _load)
 
 
-def identity_needs(tool: Tool) -> frozenset[str]:
-    return needed_slots(tool.source.identity.templates) if tool.source else frozenset()
+def identity_needs(tool: Tool, environment: str) -> frozenset[str]:
+    in_address = [f"{{{slot}}}" for slot in tool.address_slots(environment)]
+    return needed_slots(in_address + (tool.source.identity.templates if tool.source else []))
 
 
 def describe(tool: Tool, *, any_output: bool = True) -> dict[str, Any]:
@@ -74,9 +75,15 @@ def search_words(query: str) -> list[str]:
     return re.findall(r"[^\W_]+", query.lower())[:16]
 
 
-def _load(read: set[str]) -> Catalog:
-    read.add(topics.CATALOG)
+def load_tools(*, only_serving: bool) -> list[Tool]:
+    """By name, and without their plugins."""
     rows = list(Resource.objects.filter(kind__in=["Source", "MCPTool"]))
     sources = {row.name: row for row in rows if row.kind == "Source"}
-    tools = [Tool.of(row, sources.get(row.manifest.spec.execution.source)) for row in rows if row.serving]
-    return Catalog(secrets.token_hex(8), sorted(tools, key=lambda tool: tool.name))
+    wanted = (row for row in rows if row.kind == "MCPTool" and (row.serving or not only_serving))
+    tools = [Tool.of(row, sources.get(row.manifest.spec.execution.source)) for row in wanted]
+    return sorted(tools, key=lambda tool: tool.name)
+
+
+def _load(read: set[str]) -> Catalog:
+    read.add(topics.CATALOG)
+    return Catalog(secrets.token_hex(8), load_tools(only_serving=True))

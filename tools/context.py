@@ -15,8 +15,12 @@ class ExecutionContext(Struct, frozen=True):
     database_role: str | None = None
     settings: tuple[tuple[str, str], ...] = ()
     redactions: tuple[str, ...] = ()
+    # The identity templates in the source's URL and the tool's endpoint, with their values.
+    slots: tuple[tuple[str, str], ...] = ()
 
     @property
     def filters(self) -> list[str]:
         """The names under which the caller's identity is sent."""
-        return [name for name, _ in self.headers + self.settings] + ["role"] * (self.database_role is not None)
+        return [name for name, _ in self.headers + self.settings + self.slots] + ["role"] * (
+            self.database_role is not None
+        )

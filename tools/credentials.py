@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tools.addresses import check_private_transport
 from tools.errors import Misconfigured
+from tools.keys import keyed_digest
 from tools.manifests.kinds import Auth, PluginAuth
 
 MAX_FILE_BYTES = 64 * 1024
@@ -46,6 +47,11 @@ class Credential(Struct, frozen=True):
     def of_plugin(cls, auth: PluginAuth) -> "Credential":
         header = "Authorization" if auth.type == "bearer" else auth.header
         return cls(auth.credential_ref, auth.credential_source == "file", header, _PREFIXES.get(auth.type, ""))
+
+    @property
+    def version(self) -> str:
+        """Differs between processes that hold different secrets, so that they share no entry."""
+        return "" if self.from_file else keyed_digest("credential", os.fsencode(os.environ.get(self.ref, "")))[:16]
 
     def read(self) -> str:
         secret = self._read_file() if self.from_file else os.environ.get(self.ref)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from tools.upstream import Upstream
+
 
 class GatewayError(Exception):
     name = "INTERNAL_ERROR"
@@ -12,6 +14,7 @@ class GatewayError(Exception):
     is_refusal = False
     # An upstream MCP server's own error result, encoded, for MCP callers to receive as it is.
     mcp_result: bytes | None = None
+    upstream: Upstream | None = None
 
     def __init__(self, message: str, suggestion: str | None = None, *, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -22,7 +25,13 @@ class GatewayError(Exception):
             self.retry_after = retry_after
 
     def body(self) -> dict[str, Any]:
-        return {"error": self.name, "message": self.message, "suggestion": self.suggestion, "code": self.status}
+        body = {"error": self.name, "message": self.message, "suggestion": self.suggestion, "code": self.status}
+        return body | {"upstream": self.upstream} if self.upstream else body
+
+    @property
+    def may_commit_later(self) -> bool:
+        """Whether a write that ended so could still take effect at the source."""
+        return self.status >= 499
 
 
 class ValidationFailed(GatewayError):
@@ -73,8 +82,16 @@ class ResultWithheld(Conflict):
     name = "RESULT_WITHHELD"
     suggestion = "Do not repeat the write before checking whether it happened."
 
-    def __init__(self, cause: GatewayError) -> None:
-        super().__init__(f"The write was sent, but its outcome cannot be given ({cause.name}).")
+    @classmethod
+    def after(cls, cause: GatewayError) -> "ResultWithheld":
+        return cls(f"The write was sent, but its outcome cannot be given ({cause.name}).")
+
+
+class OutcomeUnknown(ResultWithheld):
+    may_commit_later = True
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"The write was sent, but whether it happened is not known. {why}")
 
 
 class TooLarge(GatewayError):
@@ -110,7 +127,7 @@ class UpstreamRefused(GatewayError):
     """The source understood the call and turned it down. The message holds its reason, where that may be shown."""
 
     name, status = "UPSTREAM_REFUSED", 422
-    suggestion = "Read the source's reason, and change the call or give up. Sending it again will not help."
+    suggestion = "Read the source's reason, and change the call or give up."
 
 
 class UpstreamForbidden(UpstreamRefused):
@@ -119,6 +136,7 @@ class UpstreamForbidden(UpstreamRefused):
 
 class Misconfigured(GatewayError):
     name, status = "TOOL_MISCONFIGURED", 502
+    may_commit_later = False
     suggestion = "Ask the gateway's operator to correct the tool's configuration."
 
 

@@ -1,6 +1,7 @@
 """Runs a tool once: the source, then plugins, the output schema and redaction."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -8,11 +9,14 @@ from tools import jsonvalue
 from tools.access import Grant
 from tools.cancellation import Cancellation
 from tools.connectors.base import Call, Result, Target
-from tools.errors import UpstreamError
+from tools.errors import OutcomeUnknown, ResultWithheld, UpstreamError
 from tools.keys import keyed_digest
 from tools.plugins import PluginRun
+from tools.redaction import mentions
+from tools.registry import Tool
 from tools.schemas import check_result
 from tools.tracing import Trace
+from tools.upstream import Upstream, filtered
 
 
 class ToolReportedError(UpstreamError):
@@ -41,6 +45,7 @@ def execute(
     plugins = PluginRun(tool.bindings, deadline, cancellation, trace)
     call = Call(
         target=target_of(grant),
+        schema=tool.arguments,
         # Read back from the very bytes that are in the key, so that the source gets nothing that the key lacks.
         arguments=jsonvalue.restore(canonical_arguments),
         deadline=deadline,
@@ -53,23 +58,31 @@ def execute(
         is_filtered=bool(context.redactions or tool.bindings),
         process_raw=plugins.process_raw if plugins.raw else None,
     )
-    result = tool.connector.run(call)
-    if result.is_mcp and result.value.get("isError"):
-        raise _reported_error(result.value, quote=not call.is_filtered)
-
-    # Redacted before the plugins, which could rename or copy a field, and after them, since they could add one.
-    value, redacted = result.value, set[str]()
-    if plugins.after:
-        if context.redactions:
-            value, redacted = tool.connector.redact(value, context.redactions)
-        value = plugins.process_result(value)
-    if tool.output_validator and not redacted:
-        check_result(tool.output_validator, tool.connector.structured(value))
-    if context.redactions:
-        value, found = tool.connector.redact(value, context.redactions)
-        redacted |= found
+    result = _run(tool, call)
+    upstream = result.upstream
+    before = (
+        (result.unprocessed or jsonvalue.encode(result.value))
+        if call.is_filtered and upstream and upstream.is_news
+        else None
+    )
+    try:
+        value, redacted = _filter(result, tool, context.redactions, plugins)
+    except UpstreamError as error:
+        if not tool.spec.writes:
+            raise
+        withheld = (
+            OutcomeUnknown(error.message)
+            if result.is_pending
+            else ResultWithheld(
+                f"The write succeeded, but its result cannot be given. {error.message}", "Do not repeat it."
+            )
+        )
+        withheld.upstream = upstream and (Upstream(upstream.status) if call.is_filtered else upstream)
+        raise withheld from None
 
     body = jsonvalue.encode(value)
+    if upstream and before is not None:
+        upstream = filtered(upstream, before, body, partial(mentions, fields=context.redactions), call.arguments)
     evidence = {
         "rowCount": len(value) if result.row_count is None and isinstance(value, list) else result.row_count,
         "byteCount": len(body),
@@ -81,7 +94,36 @@ def execute(
     }
     is_mcp = result.is_mcp and isinstance(value, dict) and isinstance(value.get("content"), list)
     unstorable = "plugin_failed" if plugins.skipped else result.unstorable
-    return Product(replace(result, value=value, is_mcp=is_mcp, unstorable=unstorable), body, evidence)
+    return Product(
+        replace(result, value=value, is_mcp=is_mcp, unstorable=unstorable, upstream=upstream), body, evidence
+    )
+
+
+def _run(tool: Tool, call: Call) -> Result:
+    try:
+        result = tool.connector.run(call)
+    except UpstreamError as error:
+        if tool.spec.writes and error.upstream is None:
+            error.suggestion = "This tool writes, so check whether the write happened before you repeat it."
+        raise
+    if result.is_mcp and result.value.get("isError"):
+        raise _reported_error(result.value, quote=not call.is_filtered)
+    return result
+
+
+def _filter(result: Result, tool: Tool, fields: tuple[str, ...], plugins: PluginRun) -> tuple[Any, set[str]]:
+    """Redacts before the plugins, which could rename or copy a field, and after them, since they could add one."""
+    value, redacted = result.value, set[str]()
+    if plugins.after:
+        if fields:
+            value, redacted = tool.connector.redact(value, fields, result.found_under)
+        value = plugins.process_result(value)
+    if tool.output_validator and not redacted:
+        check_result(tool.output_validator, tool.connector.structured(value))
+    if fields:
+        value, found = tool.connector.redact(value, fields, result.found_under)
+        redacted |= found
+    return value, redacted
 
 
 def _reported_error(result: dict[str, Any], *, quote: bool) -> ToolReportedError:

@@ -13,6 +13,7 @@ from tools.connectors.base import Connector
 from tools.control import topics
 from tools.control.state import state
 from tools.credentials import Credential
+from tools.identity import templates
 from tools.manifests import kinds
 from tools.models import Plugin, PluginBinding, Resource, Source
 from tools.models import Tool as ToolRow
@@ -50,7 +51,7 @@ class Tool:
 
     @cached_property
     def arguments(self) -> ArgumentSchema:
-        return ArgumentSchema(self.connector.input_schema(self.spec))
+        return ArgumentSchema(self.connector.input_schema(self.spec), self.connector.argument_rules(self.spec))
 
     @cached_property
     def output_validator(self) -> jsonschema_rs.Validator | None:
@@ -75,6 +76,20 @@ class Tool:
         return self.source is not None and (self.source.type == "postgres" or self.source.watermark is not None)
 
     @cached_property
+    def neighbourhood(self) -> str:
+        """The tools that see the same data, as far as we know: those of its source or, with none, of its module."""
+        source = self.spec.execution.source
+        return f"source:{source}" if source else f"module:{self.module}"
+
+    @cached_property
+    def flushes_neighbourhood(self) -> bool:
+        """True for a write of which no operator has said what it changes."""
+        unseen = (
+            not self.spec.execution.source or self.source is None or not self.connector.sees_every_write(self.source)
+        )
+        return self.spec.writes and self.spec.cache.flush_on is None and unseen
+
+    @cached_property
     def source_key(self) -> str:
         endpoint = self.spec.execution.endpoint or ""
         return self.spec.execution.source or (addresses.origin(endpoint) if addresses.is_absolute(endpoint) else "")
@@ -89,6 +104,15 @@ class Tool:
         if addresses.is_absolute(endpoint) and not endpoint.startswith(addresses.join(self.source.url, "")):
             return production
         return production | self.source.environments
+
+    def address_slots(self, environment: str) -> list[str]:
+        """The identity templates that the gateway fills in its address."""
+        in_url = filter(templates.is_slot, templates.slots_in(self.environments[environment].url))
+        return sorted({*in_url, *self._endpoint_slots})
+
+    @cached_property
+    def _endpoint_slots(self) -> frozenset[str]:
+        return self.connector.argument_rules(self.spec).reserved
 
     def uses_file_credential(self, environment: str) -> bool:
         """Also true when the tool's own credential overrides a source's file credential."""

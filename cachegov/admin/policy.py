@@ -1,18 +1,19 @@
 """A tool's cache settings: their form, and what they mean for other tools."""
 
-from fnmatch import filter as matching
 from fnmatch import fnmatchcase
 from typing import Any
 
 from django import forms
+from django.db.models import Q
 from msgspec.structs import replace
 
 from cachegov.scopes import AUDIENCES, scope_of
+from tools import registry
 from tools.admin.editing import ManifestForm, with_fields
 from tools.admin.fields import LinesField
 from tools.manifests import kinds
-from tools.manifests.parsing import dump, restore
-from tools.models import Resource, Tool
+from tools.manifests.parsing import FieldError, dump
+from tools.models import Resource, Source, Tool
 
 
 class CacheForm(ManifestForm):
@@ -22,7 +23,8 @@ class CacheForm(ManifestForm):
     ttlSeconds = forms.IntegerField(
         label="Time to live, in seconds",
         min_value=0,
-        help_text="With 0, an entry stays until it is flushed or evicted.",
+        help_text="With 0, the source's Cache-Control and Expires apply. If it sends neither, "
+        "an entry stays until it is flushed or evicted.",
     )
     scope = forms.ChoiceField(
         label="Who shares an entry",
@@ -33,8 +35,10 @@ class CacheForm(ManifestForm):
         "only someone who may edit the whole tool can widen an MCP tool's scope.",
     )
     flushOn = LinesField(
-        label="When this tool runs, flush", help_text="One tool on each line; * is a wildcard. Works with caching off."
+        label="When this tool runs, flush",
+        help_text="One tool on each line; * is a wildcard. With none, a write flushes every tool of its source.",
     )
+    changesNothing = forms.BooleanField(label="It changes nothing that is cached, so flush nothing", required=False)
     flushScope = forms.ChoiceField(
         label="Flush them for", choices=[("all", "every tenant"), ("tenant", "the caller's tenant only")]
     )
@@ -46,6 +50,7 @@ class CacheForm(ManifestForm):
             "ttlSeconds": cache.ttl_seconds,
             "scope": scope_of(manifest.spec),
             "flushOn": cache.flush_on,
+            "changesNothing": cache.flush_on == (),
             "flushScope": cache.flush_scope,
         }
 
@@ -54,6 +59,10 @@ class CacheForm(ManifestForm):
         # The scope is written only if it was changed, so that one which was left to its default stays so.
         left_out = ("stamp", "scope") if self.cleaned_data["scope"] == self.initial["scope"] else ("stamp",)
         values = {name: value for name, value in self.cleaned_data.items() if name not in left_out}
+        changes_nothing = values.pop("changesNothing")
+        if changes_nothing and values["flushOn"]:
+            raise FieldError("spec.cache.flushOn", "name tools here, or say that it changes nothing, but not both.")
+        values["flushOn"] = values["flushOn"] or ([] if changes_nothing else None)
         return with_fields(self.row.manifest, "spec.cache", **values)
 
 
@@ -73,18 +82,29 @@ def is_tuning(one: Any, other: Any) -> bool:
     return rest(one) == rest(other) and not widens_session_scope(one.spec, scope_of(other.spec))
 
 
-def flushed_by(row: Resource) -> list[tuple[int, str]]:
-    """The id and name of each tool that a run of this one flushes."""
-    patterns = row.manifest.spec.cache.flush_on
-    ids = dict(Tool.objects.filter(serving=True).values_list("name", "pk")) if patterns else {}
-    return [(ids[name], name) for name in sorted({name for each in patterns for name in matching(ids, each)})]
+def flush_links(row: Resource) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
+    """The id and name of each tool that a run of this one flushes, and of each whose runs flush this one."""
+    source = Source.objects.filter(name=row.manifest.spec.execution.source).first()
+    own = registry.Tool.of(row, source)
+    near = Q(module=row.module) | Q(links__target=source.address) if source else Q(module=row.module)
+    # A tool's source matters here only where it is this one.
+    others = {
+        each: registry.Tool.of(each, source)
+        for each in Tool.objects.filter(near | Q(body__contains='"flushOn"')).order_by("name")
+    }
+    if own.flushes_neighbourhood:
+        flushed = [(each.pk, each.name) for each, tool in others.items() if each.serving and _flushes(own, tool)]
+    else:
+        serving = Tool.objects.filter(serving=True).order_by("name").values_list("pk", "name")
+        flushed = [(pk, name) for pk, name in serving if _names(own, name)] if own.spec.cache.flush_on else []
+    return flushed, [(each.pk, each.name) for each, tool in others.items() if _flushes(tool, own)]
 
 
-def flushers_of(row: Resource) -> list[tuple[int, str]]:
-    """The id and name of each tool whose runs flush this one."""
-    candidates = Tool.objects.filter(body__contains='"flushOn"').order_by("name").values_list("pk", "name", "body")
-    return [
-        (pk, name)
-        for pk, name, body in candidates
-        if any(fnmatchcase(row.name, pattern) for pattern in restore(kinds.MCPTool, body).spec.cache.flush_on)
-    ]
+def _flushes(one: registry.Tool, other: registry.Tool) -> bool:
+    if one.neighbourhood in (other.neighbourhood, f"module:{other.module}") and one.flushes_neighbourhood:
+        return not other.spec.writes
+    return _names(one, other.name)
+
+
+def _names(tool: registry.Tool, name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in tool.spec.cache.flush_on or ())

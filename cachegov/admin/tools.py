@@ -53,7 +53,7 @@ class ToolPages(ResourcePages):
                 _state(spec),
                 _lifetime(spec) if row.cached else cells.NOTHING,
                 scope_of(spec) if row.cached else cells.NOTHING,
-                cells.listed(spec.cache.flush_on, 2),
+                _flushes(spec),
                 f"{sum(calls.values()):,}",
                 _rate(calls) if row.cached else cells.NOTHING,
             )
@@ -104,20 +104,24 @@ class ToolPages(ResourcePages):
     def _set_caching(self, enabled: bool, request: HttpRequest, rows: list[Any]) -> None:
         editing.store_each(request, rows, "spec.cache", enabled=enabled)
         if enabled and (lasting := [row.name for row in rows if not row.manifest.spec.cache.ttl_seconds]):
-            messages.warning(request, f"With no TTL, entries stay until they are flushed: {', '.join(lasting)}.")
+            messages.warning(
+                request,
+                f"With no TTL, entries stay until they are flushed, or as the source says: {', '.join(lasting)}.",
+            )
 
     def _facts(self, row: Resource) -> Facts:
         catch_up()
         spec, calls = row.manifest.spec, _calls_of([row.name])[row.name]
         sharing = f"Within one tenant, {AUDIENCES[scope_of(spec)]}." if row.cached else "Nobody: nothing is stored."
         versions = Tool.objects.filter(name=row.name).order_by("id").values_list("pk", "version", "serving")
+        flushed, flushers = policy.flush_links(row)
         facts = [
             ("Caching", _state(spec)),
             ("Shared by", sharing),
             ("Hit rate", _rate(calls)),
             ("Calls", cells.listed(f"{calls[outcome]:,} {outcome}" for outcome in TONES if outcome in calls)),
-            ("When it runs, it flushes", self._links(policy.flushed_by(row))),
-            ("It is flushed by", self._links(policy.flushers_of(row))),
+            ("When it runs, it flushes", self._links(flushed)),
+            ("It is flushed by", self._links(flushers)),
             ("Module", cells.link(row.module, self.url("changelist", module=row.module))),
             ("Source", spec.execution.source or cells.NOTHING),
             ("Allowed roles", cells.listed(spec.security.allowed_roles or ["any"])),
@@ -148,6 +152,12 @@ def _state(spec: kinds.ToolSpec) -> str:
     if spec.disabled:
         return cells.badge("tool disabled", "bad")
     return cells.badge("on", "good") if spec.cache.enabled else cells.badge("never: writes" if spec.writes else "off")
+
+
+def _flushes(spec: kinds.ToolSpec) -> str:
+    if spec.writes and spec.cache.flush_on is None:
+        return "its source" if spec.execution.source else "its module"
+    return cells.listed(spec.cache.flush_on or (), 2)
 
 
 def _lifetime(spec: kinds.ToolSpec) -> str:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from cachegov.entry import Entry
-from cachegov.store.base import Batch, Lease, Note, Usage
+from cachegov.store.base import Batch, Lease, Note, StoreUnavailable, Usage
 from cachegov.store.envelope import Envelope
 from cachegov.store.link import RedisLink
 
@@ -33,16 +33,17 @@ return redis.call('EXISTS', KEYS[2])
 """
 # KEYS: lease, entry, follower mark, note. ARGV: token, entry, entry ms (0: none), note, note ms.
 # The entry is written first, since Redis applies maxmemory only to a script's first write.
+# Gives 1 if the entry was stored, -1 if Redis refused it, and otherwise 0.
 _RELEASE = """
 local held, stored = redis.call('GET', KEYS[1]) == ARGV[1], 0
 if held and ARGV[2] ~= '' then
   local reply = ARGV[3] == '0' and redis.pcall('SET', KEYS[2], ARGV[2])
     or redis.pcall('SET', KEYS[2], ARGV[2], 'PX', ARGV[3])
-  if not reply.err then stored = 1 end
+  stored = reply.err and -1 or 1
 end
 if held then redis.call('DEL', KEYS[1]) end
 if redis.call('DEL', KEYS[3]) == 1 then
-  redis.call('XADD', KEYS[4], '*', 'entry', ARGV[2], 'note', ARGV[4])
+  redis.call('XADD', KEYS[4], '*', 'entry', ARGV[2], 'note', ARGV[4], 'stored', stored)
   redis.call('PEXPIRE', KEYS[4], ARGV[5])
 end
 return stored
@@ -106,7 +107,10 @@ class RedisStore:
         sealed = self._entries.seal(entry_key.encode(), entry) if entry else b""
         life = _ms(entry.expires_at - time.time()) if entry and entry.expires_at < math.inf else 0
         sealed_note = self._notes.seal(_note_name(lease), note)
-        return bool(self._call("EVAL", _RELEASE, 4, *keys, lease.token, sealed, life, sealed_note, NOTE_MS))
+        stored = self._call("EVAL", _RELEASE, 4, *keys, lease.token, sealed, life, sealed_note, NOTE_MS)
+        if stored < 0:
+            raise StoreUnavailable("cache_full")
+        return bool(stored)
 
     def follow(self, lease: Lease, seconds: float) -> Note | None:
         note_key = self._note_prefix + lease.token
@@ -117,9 +121,11 @@ class RedisStore:
         if not streams:
             return None
         ((_, messages),) = streams.items() if isinstance(streams, dict) else streams
-        _, sealed, _, sealed_note = messages[0][1]
-        note = self._notes.open(_note_name(lease), sealed_note) or Note()
-        return Note(self._entries.open((self._entry_prefix + lease.name).encode(), sealed)) if sealed else note
+        sealed, sealed_note, *stored = messages[0][1][1::2]
+        if not sealed:
+            return self._notes.open(_note_name(lease), sealed_note) or Note()
+        entry = self._entries.open((self._entry_prefix + lease.name).encode(), sealed)
+        return Note(entry and (entry if stored == [b"1"] else entry.unstored()))
 
     def scan(self, pattern: str, cursor: int = 0) -> Iterator[Batch]:
         while True:

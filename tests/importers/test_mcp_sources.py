@@ -379,3 +379,41 @@ def test_no_copy_of_a_redacted_value_slips_through_in_another_shape(gateway, scr
     name = scripted(lambda seen: (200, {}, complete(**members)), security={"redact": [{"field": "salary"}]})
     answer = gateway.user().call(name)
     assert (answer.error, "77777" in f"{answer.result} {answer.message}") == (error, False)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        (403, {}, b'{"message": "only 3 left"}'),
+        (417, {"Content-Type": "text/plain"}, b"only 3 left"),
+        (200, {}, {"error": {"code": 4001, "message": "only 3 left"}}),
+        (200, {}, complete(structuredContent={"fault": "only 3 left"})),
+    ],
+)
+def test_a_servers_refusal_gives_its_reason(gateway, scripted, interface, reply):
+    answer = gateway.user().on(interface=interface).call(scripted(lambda seen: reply, execution={"errorPath": "fault"}))
+    assert (answer.error, "only 3 left" in answer.message) == ("UPSTREAM_REFUSED", True)
+
+
+@pytest.mark.parametrize(
+    "result", [{"structuredContent": {"error": "busy"}}, {"content": [{"type": "text", "text": '{"errors": [1]}'}]}]
+)
+def test_an_error_that_is_not_marked_as_one_is_returned_and_not_stored(gateway, scripted, result):
+    name, user = scripted(lambda seen: (200, {}, complete(**result)), cache=CACHED), gateway.user()
+    assert [(each.outcome, each.provenance["reason"]) for each in (user.call(name), user.call(name))] == [
+        ("bypass", "error_in_reply")
+    ] * 2
+
+
+def test_a_server_gets_what_the_caller_sent_and_none_of_its_own_defaults(gateway, upstream, scripted, interface):
+    patch = {"type": "object", "properties": {"email": {}, "hold": {"default": False}}}
+    schema = {"properties": {"patch": patch, "notify": {"default": True}}}
+    name, sent = scripted(lambda seen: (200, {}, complete()), inputSchema=schema), {"patch": {"email": "a"}, "extra": 1}
+    assert gateway.user().on(interface=interface).call(name, sent).error is None
+    assert calls_of(upstream)[0].json["params"]["arguments"] == sent
+
+
+def test_the_gateway_fills_the_tenant_in_a_servers_address(gateway, upstream):
+    name = add_tool(gateway, add_source(gateway, upstream.url + "/{tenant}/mcp"), "any")
+    gateway.user().call(name, {"tenant": "other"})
+    assert {seen.target for seen in upstream.calls} == {"/default/mcp"}

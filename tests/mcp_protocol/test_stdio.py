@@ -4,6 +4,7 @@ import json
 import subprocess
 from contextlib import contextmanager
 
+from tests.conftest import UPSTREAM_SECRET
 from tests.support.gateway import BIN
 from tests.support.manifests import CACHED, tool, unique
 from tests.support.waiting import eventually
@@ -77,3 +78,6 @@ def test_a_result_made_with_a_desktops_credential_is_not_served_to_others(redis_
     call = line("tools/call", 1, name=name)
     redis_gateway.installation.run("stdio", input=call, TOOLPLANE_TOKEN=user.token, UPSTREAM_SECRET="personal")
     assert (upstream.calls[0].headers["authorization"], user.call(name).outcome) == ("Bearer personal", "miss")
+    for secret, outcome in ((UPSTREAM_SECRET, "hit"), ("rotated", "miss")):
+        shown = redis_gateway.installation.run("call", name, "--as", user.name, "-o", "json", UPSTREAM_SECRET=secret)
+        assert json.loads(shown.stdout)["provenance"]["outcome"] == outcome

@@ -72,6 +72,20 @@ class Answer:
         return self.error or self.provenance["outcome"]
 
     @property
+    def upstream(self):
+        """What the source said about its reply."""
+        reply = self.response.json
+        if "jsonrpc" not in reply:
+            return reply.get("upstream")
+        meta = reply["result"]["_meta"]
+        return meta.get("toolplane/upstream") or meta.get("toolplane/error", {}).get("upstream")
+
+    @property
+    def texts(self):
+        """All that a model would see of an MCP result."""
+        return [block["text"] for block in self.response.json["result"]["content"]]
+
+    @property
     def id(self):
         return self.response.headers["X-Request-Id"]
 

@@ -15,4 +15,6 @@ def manifest(kind, name, metadata=None, **spec):
 
 
 def tool(name, execution, *, module="default", version="1.0.0", **spec):
+    """Unless it has a schema, it takes any argument."""
+    spec.setdefault("inputSchema", {"additionalProperties": True})
     return manifest("MCPTool", name, {"module": module, "version": version}, execution=execution, **spec)

@@ -67,13 +67,16 @@ def test_a_path_argument_cannot_remove_a_segment(make, upstream, arguments):
 
 @pytest.mark.parametrize("arguments", [{"company": "other"}, {"Company[]": "other"}, {"page_size": 10**6}])
 def test_an_argument_cannot_take_another_parameters_place(make, upstream, arguments):
-    schema = {"properties": {"size": {"type": "integer", "maximum": 50}}}
+    schema = {"properties": {"size": {"type": "integer", "maximum": 50}}, "additionalProperties": True}
     call = make("/x?company=acme", {"inputSchema": schema}, mapping={"size": "page_size"})
     assert (call(arguments).error, upstream.calls) == ("VALIDATION_FAILED", [])
 
 
 def test_an_undeclared_body_field_cannot_shadow_a_checked_one(make, upstream):
-    call = make(spec={"inputSchema": {"properties": {"maxAmount": {"maximum": 10}}}}, method="POST")
+    call = make(
+        spec={"inputSchema": {"properties": {"maxAmount": {"maximum": 10}}, "additionalProperties": True}},
+        method="POST",
+    )
     assert (call({"maxAmount": 1, "maxamount": 999}).error, upstream.calls) == ("VALIDATION_FAILED", [])
 
 
@@ -148,9 +151,7 @@ def test_plain_http_takes_a_credential_only_to_loopback_or_a_listed_host():
         ('application/problem+json; charset="no-such-set"', b"[1]", [1]),
         ("text/csv; charset=windows-1252", b"a,\x80", "a,€"),
         ("text/plain", b"123", "123"),
-        ("text/plain", b"", ""),
         ("application/xml", b"<a/>", "<a/>"),
-        ("application/json", b"", None),
         ("application/json", b"null", None),
         (None, b'{"a": 1}', {"a": 1}),
         ("image/png", b"\x89PNG", {"contentType": "image/png", "encoding": "base64", "value": "iVBORw=="}),
@@ -160,6 +161,13 @@ def test_any_ordinary_reply_is_read_rightly_and_the_hit_equals_it(make, upstream
     upstream.answer("/x", body, headers={"Content-Type": content_type})
     call = make(spec={"cache": CACHED})
     assert [(answer.outcome, answer.result) for answer in (call(), call())] == [("miss", result), ("hit", result)]
+
+
+@pytest.mark.parametrize(("content_type", "result"), [("text/plain", ""), ("application/json", None)])
+def test_an_empty_reply_is_read_by_its_type(make, upstream, content_type, result):
+    upstream.answer("/x", b"", headers={"Content-Type": content_type})
+    answer = make()()
+    assert (answer.error, answer.result) == (None, result)
 
 
 def test_numbers_keep_every_digit_both_ways(memory_gateway, upstream, user, interface):

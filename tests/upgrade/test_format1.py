@@ -215,3 +215,17 @@ def test_a_source_tracked_by_the_old_release_stays_fresh_and_warm_and_can_be_tra
         assert rows(ada.call("list_devices")) == [[name]]
         run("source", "check", "inventory")
         run("source", "track", "inventory", "--admin-url", old.source.url())
+
+
+def test_init_names_the_tools_whose_behaviour_changes_and_only_once(upgrade):
+    def named(words):
+        (line,) = (line for line in upgrade.init.stderr.splitlines() if words in line)
+        return {name.partition("@")[0] for name in line.rpartition(": ")[2].split(", ")}
+
+    assert named("flush their whole source") == {"write_without_rule"}
+    assert named("Cache-Control") == {"read_without_ttl"}
+    assert {"open_schema", "no_schema"} <= named("refuse arguments") and "get_stock" not in named("refuse arguments")
+    assert named("identity templates") == {"tenant_in_path"}
+    assert named("defaults") == {"mcp_defaults"}
+    assert "redacted" in named("Redaction")
+    assert upgrade.server.installation.run("init").stderr == ""

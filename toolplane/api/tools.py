@@ -23,9 +23,9 @@ class InvokeView(GatewayView):
             self.login, self.caller, body.name, body.arguments or {}, role, timeout, no_cache, trace
         )
         entry = pipeline.finish(pipeline.run(call, self.record))
-        response = Response(
-            b"".join((b'{"result":', entry.body, b',"provenance":', provenance.of_answer(self.record, entry), b"}"))
-        )
+        said = b',"upstream":' + entry.upstream if entry.upstream else b""
+        how = provenance.of_answer(self.record, entry)
+        response = Response(b"".join((b'{"result":', entry.body, said, b',"provenance":', how, b"}")))
         response["Cache-Status"] = provenance.cache_status(self.record, entry)
         return response
 

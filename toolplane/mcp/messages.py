@@ -1,11 +1,12 @@
 """JSON-RPC replies, joined from bytes that are already encoded."""
 
+import math
 from typing import Any, NamedTuple
 
 import msgspec
 
 from cachegov.audit.record import Record
-from cachegov.entry import Entry, Form
+from cachegov.entry import Entry, Form, quoted
 from toolplane import __version__, provenance
 from tools import jsonvalue
 from tools.errors import GatewayError, ValidationFailed
@@ -52,17 +53,25 @@ def tool_result(request_id: RequestId, record: Record, entry: Entry, current: bo
     members: tuple[bytes, ...]
     if entry.form is Form.MCP:
         members = ((entry.body if current else _for_handshake_client(entry.body))[1:-1],)
-    elif entry.form is Form.OBJECT or current:
-        text = entry.text_content
-        members = b'"content":[{"type":"text","text":', text, b'}],"isError":false,"structuredContent":', entry.body
     else:
-        members = b'"content":[{"type":"text","text":', entry.text_content, b'}],"isError":false'
-    return _with_provenance(request_id, members, provenance.of_answer(record, entry), current)
+        news = b',{"type":"text","text":%b}' % quoted(entry.upstream) if entry.has_news else b""
+        members = b'"content":[{"type":"text","text":', entry.text_content, b"}", news, b'],"isError":false'
+        if entry.form is Form.OBJECT or current:
+            members += b',"structuredContent":', entry.body
+    meta = provenance.of_answer(record, entry)
+    if entry.upstream:
+        meta += b',"toolplane/upstream":' + entry.upstream
+    return _with_provenance(request_id, members, meta, current)
 
 
 def tool_failure(request_id: RequestId, record: Record, error: GatewayError, current: bool) -> bytes:
-    text = f"{error.name}: {error.message} {error.suggestion}"
-    members = error.mcp_result or jsonvalue.encode({"content": [{"type": "text", "text": text}], "isError": True})
+    texts = [f"{error.name}: {error.message} {error.suggestion}"]
+    if error.retry_after is not None:
+        texts[0] += f" Retry after {max(1, math.ceil(error.retry_after))} s."
+    if error.upstream and error.upstream.location:
+        texts.append(jsonvalue.as_text(error.upstream))
+    content = [{"type": "text", "text": text} for text in texts]
+    members = error.mcp_result or jsonvalue.encode({"content": content, "isError": True})
     meta = b'%b,"toolplane/error":%b' % (provenance.of_failure(record), jsonvalue.encode(error.body()))
     return _with_provenance(request_id, (members[1:-1],), meta, current)
 

@@ -1,7 +1,7 @@
 """What a connector is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,7 +9,9 @@ from tools.cancellation import Cancellation
 from tools.context import ExecutionContext
 from tools.manifests.kinds import SourceSpec, ToolSpec
 from tools.redaction import redact
+from tools.schemas import ArgumentRules, ArgumentSchema
 from tools.tracing import Trace
+from tools.upstream import Upstream
 
 DEFAULT_MAX_BYTES = 16 * 2**20
 
@@ -23,10 +25,16 @@ class Target:
     environment: str
     context: ExecutionContext
 
+    def secrets_in(self, headers: Mapping[str, str]) -> list[str]:
+        """The credential, as it was sent."""
+        credential = self.context.credential
+        return [headers[credential.header].removeprefix(credential.prefix)] if credential else []
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
     target: Target
+    schema: ArgumentSchema
     # Members are sorted at every depth, as in the key.
     arguments: dict[str, Any]
     # On the monotonic clock.
@@ -57,6 +65,13 @@ class Result:
     max_age: float | None = None
     # Why this result must not be stored, nor given to a request that arrived after its computation began.
     unstorable: str | None = None
+    # The source has only accepted the call, so a write may take effect later.
+    is_pending: bool = False
+    upstream: Upstream | None = None
+    # The members of the reply under which the value was found, for redaction's dotted paths.
+    found_under: tuple[str, ...] = ()
+    # The reply as it came, if `raw_response` plugins have made the value of it.
+    unprocessed: bytes | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +121,13 @@ class Connector(ABC):
     def input_schema(self, tool: ToolSpec) -> dict[str, Any]:
         return {"type": "object", "properties": {}, **tool.input_schema}
 
+    def argument_rules(self, tool: ToolSpec) -> ArgumentRules:
+        return ArgumentRules()
+
+    def sees_every_write(self, source: SourceSpec) -> bool:
+        """Whether each hit is checked against the source, so that a write needs no flush."""
+        return False
+
     def object_class(self, tool: ToolSpec) -> str:
         """The class of cached object that the tool's results belong to: `result` or `schema`."""
         return "result"
@@ -118,9 +140,9 @@ class Connector(ABC):
         """Whether a result is still right, by a check begun after `since` (monotonic). May raise `Uncacheable`."""
         return False
 
-    def redact(self, value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
-        """The value without those fields, and which of them it had."""
-        return redact(value, fields)
+    def redact(self, value: Any, fields: tuple[str, ...], under: tuple[str, ...] = ()) -> tuple[Any, set[str]]:
+        """The value without those fields, and which of them it had. `under` is the result's `found_under`."""
+        return redact(value, fields, under=under)
 
     def structured(self, value: Any) -> Any:
         """The part of a result that the `outputSchema` describes."""

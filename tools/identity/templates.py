@@ -1,7 +1,8 @@
 """Identity templates, such as `{tenant}` and `{attributes.customers}`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote
 
 from tools import jsonvalue
 from tools.credentials import has_control_character
@@ -13,9 +14,16 @@ _SLOT = re.compile(r"\{([\w.-]+)\}")
 _ALWAYS_KNOWN = {"tenant", "principal", "environment"}
 
 
+def is_slot(name: str) -> bool:
+    return name in _ALWAYS_KNOWN or name == "role" or name.startswith("attributes.")
+
+
+def slots_in(template: str) -> list[str]:
+    return _SLOT.findall(template)
+
+
 def unknown_slot(template: str) -> str | None:
-    unknown = (slot for slot in needed_slots([template]) if slot != "role" and not slot.startswith("attributes."))
-    return next((f"{{{slot}}}" for slot in unknown), None)
+    return next((f"{{{slot}}}" for slot in slots_in(template) if not is_slot(slot)), None)
 
 
 def needed_slots(templates: Iterable[str]) -> frozenset[str]:
@@ -43,3 +51,15 @@ def render(template: str, caller: Caller, role: str | None) -> str:
         return text
 
     return _SLOT.sub(fill, template)
+
+
+def render_segment(slot: str, caller: Caller, role: str | None) -> str:
+    """A slot's value for use in an address, not yet escaped."""
+    text = render(f"{{{slot}}}", caller, role)
+    if text in (".", ".."):
+        raise AuthorizationDenied(f"The caller's {slot} cannot be a part of the source's address.")
+    return text
+
+
+def fill_address(url: str, values: Mapping[str, str]) -> str:
+    return _SLOT.sub(lambda match: quote(values[match[1]], safe="") if match[1] in values else match[0], url)

@@ -157,7 +157,7 @@ def _step(manifest: kinds.Manifest, row: Resource | None, serving: Mapping[str, 
 
 def _warnings(manifests: list[kinds.Manifest]) -> list[str]:
     tools = [manifest for manifest in manifests if isinstance(manifest, kinds.MCPTool)]
-    patterns = {pattern for tool in tools for pattern in tool.spec.cache.flush_on}
+    patterns = {pattern for tool in tools for pattern in tool.spec.cache.flush_on or ()}
     if not patterns:
         return []
     names = {tool.name for tool in tools} | set(Tool.objects.values_list("name", flat=True))
@@ -165,7 +165,7 @@ def _warnings(manifests: list[kinds.Manifest]) -> list[str]:
     return [
         f"{tool.address}: flushOn names {pattern}, which matches no tool."
         for tool in tools
-        for pattern in tool.spec.cache.flush_on
+        for pattern in tool.spec.cache.flush_on or ()
         if pattern in unknown
     ]
 

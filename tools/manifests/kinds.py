@@ -31,6 +31,9 @@ CredentialRef = Annotated[
         description="the name of a variable or file (letters, digits, `_`), not the secret itself",
     ),
 ]
+ToolPattern = Annotated[
+    str, Meta(pattern=r"^[A-Za-z0-9_.*-]{1,128}$(?!\n)", description="a tool's name; `*` is a wildcard")
+]
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Milliseconds = Annotated[int, Meta(ge=1, le=3_600_000)]
 Scope: TypeAlias = Literal["shared", "role", "group", "principal"]
@@ -269,14 +272,12 @@ class Security(Auth, frozen=True):
 
 class Cache(Shape, frozen=True):
     enabled: bool = False
-    # 0 means no expiry.
+    # 0 sets no expiry of ours, and leaves it to the source.
     ttl_seconds: Annotated[int, Meta(ge=0, le=2**31 - 1)] = 0
     is_read_only: bool = False
     scope: Scope | None = None
-    flush_on: tuple[
-        Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.*-]{1,128}$(?!\n)", description="a tool's name; `*` is a wildcard")],
-        ...,
-    ] = ()
+    # None, on a write, stands for every tool of its source. Empty says that it changes nothing.
+    flush_on: tuple[ToolPattern, ...] | None = None
     flush_scope: Literal["all", "tenant"] = "all"
 
 

@@ -37,8 +37,10 @@ class Command(GatewayCommand):
             )
         finally:
             background.finish()
+        said = {"upstream": answer.upstream} if answer.upstream else {}
         if self.format == "table":
             self.stdout.write(jsonvalue.pretty(answer.result) + "\n\n")
-            self.show(answer.provenance)
+            self.show(said | answer.provenance)
         else:
-            self.show({"result": jsonvalue.decode(answer.result, MAX_SHOWN_DEPTH), "provenance": answer.provenance})
+            result = jsonvalue.decode(answer.result, MAX_SHOWN_DEPTH)
+            self.show({"result": result, **said, "provenance": answer.provenance})

@@ -12,5 +12,6 @@ class Command(GatewayCommand):
     needs_database = False
 
     def run(self, **options: Any) -> None:
-        initialise()
+        for change, tools in initialise().items():
+            self.tell(f"Note: {change}: {', '.join(tools)}.")
         self.show({"status": "ready", "dataDir": str(settings.DATA_DIR), "database": connection.vendor})

@@ -4,10 +4,7 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from django.conf import settings
-
 from cachegov.audit.record import new_record
-from cachegov.audit.trail import PROCESS_ID
 from cachegov.background import Background
 from toolplane import pipeline
 from toolplane.management.base import GatewayCommand
@@ -28,8 +25,6 @@ class Command(GatewayCommand):
         token = os.environ.get("TOOLPLANE_TOKEN", "").strip()
         if not token:
             raise AuthenticationFailed("TOOLPLANE_TOKEN is not set.", "Make one with `toolplane token create`.")
-        # A desktop's own credentials must not fill the cache that the servers' callers read.
-        settings.CREDENTIAL_HOLDER = f"stdio:{PROCESS_ID}"
         login = login_for(token)
         # A client shows a failure to start, but may hide an error in a reply.
         pipeline.sign_in(login, new_record("stdio", "message")).check_scope("mcp")

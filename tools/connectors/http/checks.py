@@ -2,10 +2,10 @@
 
 import re
 
-from tools import addresses
-from tools.connectors.http.replies import RESPONSE_PATH
+from tools import addresses, jsonpath
 from tools.connectors.http.requests import SLOT, header_key, is_protected_header, location_of
 from tools.credentials import has_control_character
+from tools.identity import templates
 from tools.manifests.kinds import Auth, SourceSpec, ToolSpec
 from tools.manifests.parsing import FieldError
 
@@ -20,6 +20,8 @@ def check_source(source: SourceSpec) -> None:
     for path, url in urls.items():
         if problem := addresses.url_problem(url):
             raise FieldError(path, problem)
+        if unknown := templates.unknown_slot(url):
+            raise FieldError(path, f"{unknown} is not one of {templates.SLOT_NAMES}.")
         if source.type == "http" and "?" in url:
             raise FieldError(path, "must not have a query string; put it in each tool's endpoint.")
     if source.identity.role or source.identity.settings:
@@ -34,7 +36,7 @@ def check_source(source: SourceSpec) -> None:
     if source.watermark:
         if addresses.is_absolute(source.watermark.endpoint):
             raise FieldError("spec.watermark.endpoint", "must be relative to the source's url.")
-        _check_response_path("spec.watermark.responsePath", source.watermark.response_path)
+        check_path("spec.watermark.responsePath", source.watermark.response_path)
 
 
 def check_tool(tool: ToolSpec) -> None:
@@ -61,7 +63,8 @@ def check_tool(tool: ToolSpec) -> None:
         raise FieldError("spec.execution.mapping", "two arguments have the same upstream name.")
     if execution.body_argument and execution.method in ("GET", "HEAD"):
         raise FieldError("spec.execution.bodyArgument", f"a {execution.method} request has no body.")
-    _check_response_path("spec.execution.responsePath", execution.response_path)
+    check_path("spec.execution.responsePath", execution.response_path)
+    check_path("spec.execution.errorPath", execution.error_path)
     _check_header_arguments(tool, _credential_headers(tool.security))
 
 
@@ -100,6 +103,6 @@ def _check_header_arguments(tool: ToolSpec, taken: set[str]) -> None:
             )
 
 
-def _check_response_path(place: str, path: str | None) -> None:
-    if path and not RESPONSE_PATH.fullmatch(path):
+def check_path(place: str, path: str | None) -> None:
+    if path and not jsonpath.PATH.fullmatch(path):
         raise FieldError(place, "must look like data.rows[0].")

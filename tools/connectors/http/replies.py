@@ -1,123 +1,95 @@
-"""Reads an upstream's reply as a value or a failure."""
+"""Reads the body of an HTTP source's reply."""
 
 import base64
+import codecs
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from email.message import Message
-from email.utils import parsedate_to_datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
-from tools import jsonvalue
+from tools import jsonpath, jsonvalue
 from tools.connectors.http.transport import Reply
-from tools.errors import (
-    Conflict,
-    GatewayError,
-    NotFound,
-    UpstreamError,
-    UpstreamRateLimited,
-    UpstreamTimeout,
-    UpstreamUnreachable,
-    ValidationFailed,
-)
+from tools.errors import UpstreamError
 
-RESPONSE_PATH = re.compile(r"(\$\.?)?([^.\[\]]+|\[\d+\])?(\.[^.\[\]]+|\[\d+\])*")
-_STEP = re.compile(r"\[(\d+)\]|([^.\[\]]+)")
-# Statuses that the caller can act on, and whose bodies usually say how.
-_CALLERS_FAULT: dict[int, type[GatewayError]] = {
-    400: ValidationFailed,
-    422: ValidationFailed,
-    404: NotFound,
-    409: Conflict,
-}
+_OPENS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
+_OPENS_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body)\b", re.IGNORECASE)
 
 
-def read_value(reply: Reply, *, structured: bool = False) -> Any:
-    """JSON, text or, for bytes that are neither, base64. `structured` takes JSON whatever the media type says."""
-    media_type, charset = _parse_content_type(reply.content_type)
-    is_json = media_type.endswith(("/json", "+json"))
-    if not reply.body:
-        return "" if media_type.startswith("text/") and reply.status != 204 and not structured else None
-    text = _read_text(reply.body, charset)
-    if text is None and (is_json or structured):
-        raise UpstreamError("The source's reply cannot be decoded in its character set.")
-    if text is None:
-        return {"contentType": media_type, "encoding": "base64", "value": base64.b64encode(reply.body).decode()}
-    if is_json or structured or not media_type:
+class Body:
+    def __init__(self, reply: Reply) -> None:
+        self._reply = reply
+        self.media_type, self._charset = _parse_content_type(reply.headers.get("content-type", ""))
+        self._says_json = self.media_type.endswith(("/json", "+json"))
+
+    def value(self, *, structured: bool = False) -> Any:
+        """JSON, text or, for bytes that are neither, base64. `structured` takes JSON whatever the media type says."""
+        data = self._reply.body
+        if not data:
+            return "" if self.media_type.startswith("text/") and self._reply.status != 204 and not structured else None
+        if self._says_json or structured:
+            if isinstance(self._parsed, jsonvalue.InvalidJson):
+                problem = "is an HTML page, such as a login page" if self.is_page else self._parsed
+                raise UpstreamError(f"The source's reply {problem}.")
+            return self._parsed
+        if not self.media_type and not isinstance(self._parsed, jsonvalue.InvalidJson):
+            return self._parsed
+        if self.text is None:
+            return {"contentType": self.media_type, "encoding": "base64", "value": base64.b64encode(data).decode()}
+        return self.text
+
+    @cached_property
+    def document(self) -> Any:
+        """The JSON object or array that the body is, whatever its label says. Otherwise None."""
+        may_be_json = self._says_json or _OPENS_JSON.match(self._reply.body)
+        return self._parsed if may_be_json and isinstance(self._parsed, dict | list) else None
+
+    @cached_property
+    def text(self) -> str | None:
+        with suppress(ValueError):
+            return self._reply.body.decode("utf-8" if self.document else self._charset).removeprefix("\ufeff")
+        return self._reply.body.decode(self._charset) if self.document else None
+
+    @property
+    def is_page(self) -> bool:
+        return self.document is None and ("html" in self.media_type or bool(_OPENS_HTML.match(self._reply.body)))
+
+    def for_plugin(self) -> dict[str, Any]:
+        body: dict[str, Any] = {"encoding": "base64", "value": base64.b64encode(self._reply.body).decode()}
+        if self._reply.body and self._says_json:
+            with suppress(UpstreamError):
+                body = {"encoding": "json", "value": self.value()}
+        content_type = self.media_type or "application/octet-stream"
+        return {"status": self._reply.status, "contentType": content_type, "body": body}
+
+    @cached_property
+    def _parsed(self) -> Any:
+        """The value, or why there is none. JSON is UTF-8 (RFC 8259), so its label counts only if it is not."""
+        data = self._reply.body
         try:
-            return jsonvalue.decode(text.encode(), jsonvalue.MAX_RESULT_DEPTH)
+            return jsonvalue.decode(data.removeprefix(codecs.BOM_UTF8), jsonvalue.MAX_RESULT_DEPTH)
         except jsonvalue.InvalidJson as error:
-            if is_json or structured:
-                raise UpstreamError(f"The source's reply {error}.") from None
-    return text
-
-
-def for_plugin(reply: Reply) -> dict[str, Any]:
-    body: dict[str, Any] = {"encoding": "base64", "value": base64.b64encode(reply.body).decode()}
-    media_type, _ = _parse_content_type(reply.content_type)
-    if reply.body and media_type.endswith(("/json", "+json")):
-        with suppress(UpstreamError):
-            body = {"encoding": "json", "value": read_value(reply)}
-    return {"status": reply.status, "contentType": media_type or "application/octet-stream", "body": body}
+            if self._charset != "utf-8":
+                with suppress(ValueError):
+                    text = data.decode(self._charset).removeprefix("\ufeff")
+                    return jsonvalue.decode(text.encode(), jsonvalue.MAX_RESULT_DEPTH)
+            return error
 
 
 def select(value: Any, path: str | None) -> Any:
-    for index, member in _STEP.findall(re.sub(r"^\$(?=$|[.\[])", "", path or "")):
-        if index and isinstance(value, list) and int(index) < len(value):
-            value = value[int(index)]
-        elif member and isinstance(value, dict) and member in value:
-            value = value[member]
-        else:
-            raise UpstreamError(f"The source's reply has nothing at the responsePath {path}.")
-    return value
-
-
-def failure(reply: Reply, *, quote_body: bool, secrets: Iterable[str] = ()) -> GatewayError:
-    message = f"The source answered with status {reply.status}."
-    wait = (
-        float(reply.retry_after) if re.fullmatch(r"[0-9]{1,6}", reply.retry_after or "") and reply.retry_after else None
-    )
-    if error := _CALLERS_FAULT.get(reply.status):
-        text = _read_text(reply.body, _parse_content_type(reply.content_type)[1]) if quote_body else None
-        # Some sources echo the request, our credential included.
-        if text and not any(form in text for secret in secrets for form in _spellings(secret)):
-            message += f" It said: {text.strip()[:1000]}"
-        return error(message, "Check the arguments.")
-    if reply.status == 429:
-        return UpstreamRateLimited(message, retry_after=wait)
-    if reply.status in (408, 504):
-        return UpstreamTimeout(message)
-    if reply.status >= 500:
-        return UpstreamUnreachable(message, retry_after=wait)
-    return UpstreamError(message + (" Redirects are not followed." if reply.status < 400 else ""))
-
-
-@lru_cache(maxsize=16)
-def source_time(date: str | None) -> str | None:
     try:
-        return parsedate_to_datetime(date or "").strftime("%Y-%m-%dT%H:%M:%SZ")
-    except (ValueError, OverflowError):
-        return None
-
-
-def _spellings(secret: str) -> list[str]:
-    """The secret, and its longest run that no escaping (JSON, URL, HTML) would alter."""
-    longest = max(re.split(r"[^A-Za-z0-9]", secret), key=len)
-    return [secret, longest] if len(longest) >= 4 else [secret]
+        return jsonpath.select(value, path)
+    except LookupError:
+        raise UpstreamError(f"The source's reply has nothing at the responsePath {path}.") from None
 
 
 @lru_cache(maxsize=256)
 def _parse_content_type(header: str) -> tuple[str, str]:
     message = Message()
     message["content-type"] = header
-    return header.partition(";")[0].strip().lower(), message.get_content_charset() or "utf-8"
-
-
-def _read_text(body: bytes, charset: str) -> str | None:
+    charset = message.get_content_charset() or "utf-8"
     try:
-        return body.decode(charset).removeprefix("\ufeff")
-    except LookupError:
-        return _read_text(body, "utf-8")
-    except ValueError:
-        return None
+        b"x".decode(charset, "ignore")
+    except (LookupError, ValueError):
+        charset = "utf-8"
+    return header.partition(";")[0].strip().lower(), charset

@@ -12,7 +12,9 @@ from tools.connectors.http.transport import Request
 from tools.context import ExecutionContext
 from tools.credentials import has_control_character
 from tools.errors import Misconfigured, ValidationFailed
-from tools.manifests.kinds import Execution, Location
+from tools.identity import templates
+from tools.manifests.kinds import Execution, Location, ToolSpec
+from tools.schemas import ArgumentRules, member_names
 
 SLOT = re.compile(r"\{([^{}]+)\}")
 FORM = "application/x-www-form-urlencoded"
@@ -43,6 +45,25 @@ def location_of(name: str, execution: Execution) -> Location:
     return "query" if execution.method in ("GET", "HEAD") else "body"
 
 
+def argument_in(slot: str, execution: Execution) -> str:
+    return next((own for own, upstream in execution.mapping.items() if upstream == slot), slot)
+
+
+def argument_rules(tool: ToolSpec) -> ArgumentRules:
+    """Placing an argument declares it. A slot that is an identity template, and no declared argument, is ours."""
+    execution = tool.execution
+    placed = {*execution.mapping, *execution.parameter_locations, *filter(None, [execution.body_argument])}
+    declared = placed | member_names(tool.input_schema)
+    slots = {argument_in(slot, execution) for slot in SLOT.findall(execution.endpoint or "")}
+    ours = frozenset(slot for slot in slots - declared if templates.is_slot(slot))
+    spread = (
+        name
+        for name, style in execution.parameter_styles.items()
+        if style.explode and style.style not in ("deepObject", "json") and location_of(name, execution) != "header"
+    )
+    return ArgumentRules(also_named=frozenset(placed | slots) - ours, reserved=ours, spread=frozenset(spread))
+
+
 def context_headers(context: ExecutionContext, url: str) -> dict[str, str]:
     headers = dict(context.headers)
     if context.credential:
@@ -63,7 +84,7 @@ def build_request(target: Target, arguments: dict[str, Any]) -> Request:
         if value is not None or location == "body":
             placed[location][name] = value
 
-    url = _add_query(_fill_slots(template, placed["path"], execution), placed["query"], target)
+    url = _add_query(_fill_slots(template, placed["path"], target), placed["query"], target)
     if len(url) > MAX_URL_LENGTH:
         raise ValidationFailed(f"The arguments make a URL of more than {MAX_URL_LENGTH:,} characters.")
     headers = {"Accept": execution.accept or "application/json, */*;q=0.5"}
@@ -113,14 +134,16 @@ def _slot_of(name: str, execution: Execution) -> str | None:
     return next((slot for slot in slots if f"{{{slot}}}" in (execution.endpoint or "")), None)
 
 
-def _fill_slots(template: str, values: dict[str, Any], execution: Execution) -> str:
+def _fill_slots(template: str, values: dict[str, Any], target: Target) -> str:
+    execution, identity = target.tool.execution, dict(target.context.slots)
     names = {_slot_of(name, execution): name for name in values}
 
     def fill(match: re.Match[str]) -> str:
         name = names.get(match[1])
+        if name is None and match[1] in identity:
+            return styles.escape(identity[match[1]])
         if name is None:
-            own = next((own for own, upstream in execution.mapping.items() if upstream == match[1]), match[1])
-            raise _refuse(own, "is required")
+            raise _refuse(argument_in(match[1], execution), "is required")
         segment = styles.path_segment(match[1], values[name], execution.parameter_styles.get(name))
         if segment in ("", ".", "..") and "?" not in template[: match.start()]:
             raise _refuse(name, "must not be empty, `.` or `..`")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tools.cancellation import Cancellation
 from tools.connectors import eventloop
-from tools.errors import UpstreamUnreachable
+from tools.errors import UpstreamError, UpstreamUnreachable
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +19,21 @@ class Request:
 @dataclass(frozen=True, slots=True)
 class Reply:
     status: int
-    content_type: str
+    # Names are in lower case, and a repeated header's values are joined.
+    headers: Mapping[str, str]
     body: bytes
-    date: str | None = None
-    retry_after: str | None = None
+    # From `Link`: each relation's address.
+    links: Mapping[str, str] = field(default_factory=dict)
+    # False if only the closing of the connection marked the body's end, so that it may have been cut short.
+    is_framed: bool = True
+
+
+class BrokenReply(UpstreamError):
+    """The status and headers arrived, as `head`, but the body cannot be used."""
+
+    def __init__(self, head: Reply, message: str, suggestion: str | None = None) -> None:
+        super().__init__(message, suggestion)
+        self.head = head
 
 
 class ConnectionFailed(UpstreamUnreachable):

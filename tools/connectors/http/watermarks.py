@@ -8,9 +8,10 @@ from cachetools import LRUCache, cached
 
 from tools import addresses, jsonvalue
 from tools.connectors.base import Uncacheable
-from tools.connectors.http import replies
+from tools.connectors.http import refusals, replies
 from tools.connectors.http.requests import context_headers
 from tools.connectors.http.transport import Request, send
+from tools.connectors.reported import UNQUOTED, apparent_error
 from tools.context import ExecutionContext
 from tools.errors import GatewayError
 from tools.keys import keyed_digest
@@ -65,8 +66,12 @@ def read_watermark(watermark: Watermark, context: ExecutionContext) -> str:
     request = Request("GET", url, context_headers(context, url))
     reply = send(request, deadline=monotonic() + TIMEOUT_SECONDS, max_bytes=2**20)
     if not 200 <= reply.status < 300:
-        raise replies.failure(reply, quote_body=False)
-    value = replies.select(replies.read_value(reply, structured=bool(watermark.response_path)), watermark.response_path)
+        raise refusals.failure(reply, UNQUOTED)
+    body = replies.Body(reply)
+    # An error or a login page stays the same while the data changes.
+    if reply.status == 202 or body.is_page or apparent_error(body.document):
+        raise GatewayError("The watermark's reply is pending, an error or an HTML page.")
+    value = replies.select(body.value(structured=bool(watermark.response_path)), watermark.response_path)
     if value in (None, ""):
         raise GatewayError("The watermark is empty.")
     return keyed_digest("watermark", jsonvalue.canonical(value))[:16]

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from time import monotonic
 from typing import Any
@@ -17,6 +18,7 @@ from tools.connectors import eventloop
 from tools.connectors.base import DEFAULT_MAX_BYTES, Call
 from tools.connectors.http.requests import context_headers
 from tools.connectors.mcp import failures, sessions, wire
+from tools.connectors.reported import UNQUOTED, Quoting, apparent_error, check_success
 from tools.context import ExecutionContext
 from tools.errors import UpstreamError, ValidationFailed
 
@@ -45,8 +47,7 @@ def list_tools(context: ExecutionContext, seconds: float) -> tuple[str, list[dic
 
 async def _call(call: Call, arguments: dict[str, Any], headers: Mapping[str, str]) -> dict[str, Any]:
     target = call.target
-    execution, credential = target.tool.execution, target.context.credential
-    secrets = [headers[credential.header].removeprefix(credential.prefix)] if credential else []
+    execution, quoting = target.tool.execution, Quoting(call.is_filtered, target.secrets_in(headers))
     own_headers = call.trace.headers() | mcp_param_headers(x_mcp_header_map(target.tool.input_schema), arguments)
     key = call.owner, execution.source, target.environment, target.context
     state = None
@@ -54,14 +55,9 @@ async def _call(call: Call, arguments: dict[str, Any], headers: Mapping[str, str
         for round_ in range(MAX_ROUNDS):
             params = types.CallToolRequestParams(name=execution.tool or "", arguments=arguments, request_state=state)
             operation = wire.Operation(own_headers, execution.max_bytes or DEFAULT_MAX_BYTES)
-            result = await _send(
-                session, types.CallToolRequest(params=params), operation, quote=not call.is_filtered, secrets=secrets
-            )
-            # Some servers repeat the request in an error, our credential included.
-            if result.get("isError") and any(jsonvalue.encode(s)[1:-1] in jsonvalue.encode(result) for s in secrets):
-                return {"content": [{"type": "text", "text": "The tool reported an error."}], "isError": True}
+            result = await _send(session, types.CallToolRequest(params=params), operation, quoting)
             if result.get("resultType", "complete") == "complete":
-                return result
+                return _checked(result, execution.error_path, quoting)
             # With a state and no question, the server only asks to be called again.
             state = result.get("requestState")
             if result.get("inputRequests") or not isinstance(state, str):
@@ -86,20 +82,37 @@ async def _list(url: str, headers: Mapping[str, str]) -> tuple[str, list[dict[st
             cursors.append(page["nextCursor"])
 
 
+def _checked(result: dict[str, Any], error_path: str | None, quoting: Quoting) -> dict[str, Any]:
+    if not result.get("isError"):
+        data = data_of(result)
+        check_success(data, error_path, quoting)
+        if not apparent_error(data):
+            return result
+    if quoting.holds_secret(jsonvalue.as_text(result)):
+        return {"content": [{"type": "text", "text": "The tool reported an error."}], "isError": True}
+    return result
+
+
+def data_of(result: dict[str, Any]) -> Any:
+    """Its structured content, or else the JSON object that its first block holds."""
+    if (structured := result.get("structuredContent")) is not None:
+        return structured
+    text = result["content"][0].get("text") if result.get("content") else None
+    with suppress(jsonvalue.InvalidJson):
+        if isinstance(text, str) and text.lstrip().startswith("{"):
+            return jsonvalue.decode(text.encode(errors="replace"), jsonvalue.MAX_RESULT_DEPTH)
+    return None
+
+
 async def _send(
-    session: ClientSession,
-    request: types.ClientRequest,
-    operation: wire.Operation,
-    *,
-    quote: bool = False,
-    secrets: Sequence[str] = (),
+    session: ClientSession, request: types.ClientRequest, operation: wire.Operation, quoting: Quoting = UNQUOTED
 ) -> dict[str, Any]:
     wire.operation.set(operation)
     operation.ended = False
     try:
         return (await session.send_request(request, _Verbatim)).root
     except Exception as error:
-        raise failures.translate(error, operation, quote=quote, secrets=secrets) from None
+        raise failures.translate(error, operation, quoting) from None
     finally:
         operation.ended = True
 

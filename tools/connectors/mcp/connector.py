@@ -8,10 +8,12 @@ from tools.connectors.http import checks
 from tools.connectors.http.connector import RETRY_PAUSE_SECONDS
 from tools.connectors.http.requests import header_key
 from tools.connectors.mcp import results
+from tools.connectors.reported import apparent_error
 from tools.context import ExecutionContext
 from tools.errors import GatewayError, UpstreamUnreachable
 from tools.manifests.kinds import SourceSpec, ToolSpec
 from tools.manifests.parsing import FieldError
+from tools.schemas import ArgumentRules
 
 INSPECT_SECONDS = 15
 
@@ -30,9 +32,13 @@ class McpConnector(Connector):
     def check_tool(self, tool: ToolSpec) -> None:
         if not tool.execution.tool:
             raise FieldError("spec.execution.tool", "is required: the tool's name at the upstream server.")
+        checks.check_path("spec.execution.errorPath", tool.execution.error_path)
 
     def check_pair(self, tool: ToolSpec, source: SourceSpec) -> None:
         checks.check_pair(tool, source)
+
+    def argument_rules(self, tool: ToolSpec) -> ArgumentRules:
+        return ArgumentRules(source_judges=True)
 
     def run(self, call: Call) -> Result:
         from tools.connectors.mcp import calls, failures
@@ -50,7 +56,8 @@ class McpConnector(Connector):
                 raise
             time.sleep(RETRY_PAUSE_SECONDS)
             reply = attempt()
-        return Result(results.passed_through(reply), is_mcp=True)
+        unstorable = "error_in_reply" if apparent_error(calls.data_of(reply)) else None
+        return Result(results.passed_through(reply), is_mcp=True, unstorable=unstorable)
 
     def inspect(self, name: str, source: SourceSpec, environment: str, context: ExecutionContext) -> list[Finding]:
         from tools.connectors.mcp import calls
@@ -61,8 +68,10 @@ class McpConnector(Connector):
             return [Finding("error", "connection", error.message)]
         return [Finding("ok", "connection", f"It speaks MCP {version}, and lists {len(tools)} tools.")]
 
-    def redact(self, value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
-        return results.redact_result(value, fields) if results.is_result(value) else super().redact(value, fields)
+    def redact(self, value: Any, fields: tuple[str, ...], under: tuple[str, ...] = ()) -> tuple[Any, set[str]]:
+        return (
+            results.redact_result(value, fields) if results.is_result(value) else super().redact(value, fields, under)
+        )
 
     def structured(self, value: Any) -> Any:
         return value.get("structuredContent") if results.is_result(value) else value

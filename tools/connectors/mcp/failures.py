@@ -1,17 +1,18 @@
 """Turns what the SDK raises into the gateway's errors."""
 
-from collections.abc import Sequence
-
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
 from mcp_types import INVALID_PARAMS
 
-from tools.connectors.http import replies
-from tools.connectors.http.transport import ConnectionFailed, Reply
+from tools.connectors.http import refusals
+from tools.connectors.http.transport import ConnectionFailed
 from tools.connectors.mcp.wire import Operation
-from tools.errors import GatewayError, UpstreamError, UpstreamTimeout
+from tools.connectors.reported import UNQUOTED, Quoting, refusal
+from tools.errors import GatewayError, UpstreamError, UpstreamTimeout, ValidationFailed
 
 # A missing client capability, and a request that the user open a URL.
 _NEEDS_INPUT = (-32021, -32042)
+# JSON-RPC's own codes, which the SDK also uses for replies that it cannot read. Any other is the server's refusal.
+_PROTOCOL_FAULTS = (-32700, -32600, -32601, -32603)
 
 
 class InputRequired(UpstreamError):
@@ -30,8 +31,8 @@ class SessionForgotten(SessionRefused):
     """The server no longer knows the session, so it did not run the request."""
 
 
-def translate(error: Exception, seen: Operation, *, quote: bool = False, secrets: Sequence[str] = ()) -> GatewayError:
-    """The SDK's own messages quote payloads, so only a server's words about bad arguments are passed on."""
+def translate(error: Exception, seen: Operation, quoting: Quoting = UNQUOTED) -> GatewayError:
+    """The SDK's own messages quote payloads, so only a server's own words are passed on."""
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     if seen.received > seen.max_bytes:
@@ -39,20 +40,23 @@ def translate(error: Exception, seen: Operation, *, quote: bool = False, secrets
     if isinstance(error, SessionNotFoundError):
         return SessionForgotten("The source does not keep the sessions that it opens.")
     if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
-        said = Reply(400, "text/plain", error.message.encode(errors="replace"))
-        return replies.failure(said, quote_body=quote, secrets=secrets)
+        return ValidationFailed(
+            "The source refused the arguments." + quoting.said(error.message), "Check the arguments."
+        )
     if isinstance(error, MCPError) and error.code in _NEEDS_INPUT:
         return InputRequired()
-    if seen.status in (400, 404):
-        return SessionRefused(f"The source answered with status {seen.status}.")
-    if seen.status >= 300:
-        return replies.failure(Reply(seen.status, "", b"", retry_after=seen.retry_after), quote_body=False)
+    if seen.refusal and seen.status in (400, 404):
+        return SessionRefused(refusals.failure(seen.refusal, quoting).message)
+    if seen.refusal:
+        return refusals.failure(seen.refusal, quoting)
     if isinstance(error, TimeoutError | RequestTimeoutError):
         return UpstreamTimeout()
     if isinstance(error, ConnectionClosedError):
         return ConnectionFailed(
             "The connection to the source broke." if seen.status else "The source cannot be reached."
         )
+    if isinstance(error, MCPError) and error.code not in _PROTOCOL_FAULTS:
+        return refusal(error.message, quoting)
     if isinstance(error, MCPError):
         return UpstreamError(f"The exchange with the source failed with the JSON-RPC error {error.code}.")
     return UpstreamError("The source's reply is not valid MCP.")

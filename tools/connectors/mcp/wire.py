@@ -9,6 +9,7 @@ from functools import cache
 import httpx2
 
 from tools.connectors.base import DEFAULT_MAX_BYTES
+from tools.connectors.http.transport import Reply
 
 # The SDK's warnings and errors quote what the upstream sent. Its session logs under the name `client`.
 for _name in ("mcp", "client", "httpx2", "httpcore2"):
@@ -23,7 +24,8 @@ class Operation:
     max_bytes: int = DEFAULT_MAX_BYTES
     received: int = 0
     status: int = 0
-    retry_after: str | None = None
+    # The last reply, if it was not a success.
+    refusal: Reply | None = None
     ended: bool = False
 
 
@@ -60,11 +62,13 @@ class _Transport(httpx2.AsyncBaseTransport):
         request.headers = httpx2.Headers(request.headers, encoding="utf-8")
         request.headers.update(httpx2.Headers(added, encoding="utf-8"))
         response = await _connections().handle_async_request(request)
-        current.status, current.retry_after = response.status_code, response.headers.get("retry-after")
+        current.status, current.refusal = response.status_code, None
         # Compression was not asked for, and undoing it would get around the bound.
         response.headers.pop("content-encoding", None)
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = _Bounded(response.stream, current)
+        if not response.is_success:
+            current.refusal = Reply(response.status_code, dict(response.headers), await response.aread())
         return response
 
 

@@ -21,6 +21,9 @@ class PostgresConnector(Connector):
     def input_schema(self, tool: ToolSpec) -> dict[str, Any]:
         return checks.input_schema(tool)
 
+    def sees_every_write(self, source: SourceSpec) -> bool:
+        return source.freshness == "exact"
+
     def object_class(self, tool: ToolSpec) -> str:
         return "schema" if tool.execution.mode == "schema" else "result"
 
@@ -37,7 +40,7 @@ class PostgresConnector(Connector):
     def run(self, call: Call) -> Result:
         return running.run(call)
 
-    def redact(self, value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
+    def redact(self, value: Any, fields: tuple[str, ...], under: tuple[str, ...] = ()) -> tuple[Any, set[str]]:
         return redact_tables(value, fields)
 
     def inspect(self, name: str, source: SourceSpec, environment: str, context: ExecutionContext) -> list[Finding]:

@@ -1,0 +1,64 @@
+"""Errors that a source reports in its own words, and when those words may be passed on."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from tools import jsonpath, jsonvalue
+from tools.errors import UpstreamRefused
+
+MAX_QUOTED = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Quoting:
+    """An error's text goes through neither redaction nor plugins, so it is shown only where there are none."""
+
+    is_filtered: bool
+    # Some sources echo the request, our credential included.
+    secrets: Sequence[str] = ()
+
+    def holds_secret(self, text: str) -> bool:
+        return any(form in text for secret in self.secrets for form in _spellings(secret))
+
+    def said(self, text: str | None) -> str:
+        """The sentence that follows ours."""
+        if not text or not text.strip():
+            return ""
+        if self.is_filtered or self.holds_secret(text):
+            return " Its reason is withheld, since it could hold protected data."
+        return f" It said: {text.strip()[:MAX_QUOTED]}"
+
+
+UNQUOTED = Quoting(is_filtered=True)
+
+
+def check_success(document: Any, error_path: str | None, quoting: Quoting) -> None:
+    """Raises if a reply that came as a success says that it is a failure."""
+    reason = document.get("error") if isinstance(document, dict) and "jsonrpc" in document else None
+    if error_path:
+        with suppress(LookupError):
+            reason = jsonpath.select(document, error_path) or reason
+    if reason:
+        raise refusal(reason, quoting)
+
+
+def refusal(reason: Any, quoting: Quoting) -> UpstreamRefused:
+    return UpstreamRefused("The source reported an error." + quoting.said(jsonvalue.as_text(reason)))
+
+
+def apparent_error(document: Any) -> Any:
+    """What may be an error, or may be data. A batch of JSON-RPC replies has one if any of them does."""
+    if isinstance(document, list) and document and isinstance(document[0], dict) and "jsonrpc" in document[0]:
+        return next(filter(None, (each.get("error") for each in document if isinstance(each, dict))), None)
+    if isinstance(document, dict):
+        return next(filter(None, map(document.get, ("error", "errors", "Error", "Errors"))), None)
+    return None
+
+
+def _spellings(secret: str) -> list[str]:
+    """The secret, and its longest run that no escaping (JSON, URL, HTML) would alter."""
+    longest = max(re.split(r"[^A-Za-z0-9]", secret), key=len)
+    return [secret, longest] if len(longest) >= 4 else [secret]
