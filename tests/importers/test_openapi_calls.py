@@ -134,6 +134,34 @@ def test_only_a_free_form_object_can_send_a_name_that_the_document_lacks(load, u
     ]
 
 
+@pytest.mark.parametrize(
+    "schema", [{}, OBJECT | {"properties": {}}, {"oneOf": [LIST, {"$ref": "#/components/schemas/Any"}]}]
+)
+def test_a_free_form_object_can_be_spread_into_a_query_or_a_form(load, upstream, schema):
+    body = body_of(
+        {"properties": {"more": schema}}, "application/x-www-form-urlencoded", encoding={"more": {"explode": True}}
+    )
+    post = {"operationId": "x", "parameters": [{"name": "by", "in": "query", "schema": schema}], "requestBody": body}
+    call = load({"/x": {"post": post}}, components={"schemas": {"Any": OBJECT}})
+    assert call("x", {"by": {"a": 1}, "more": {"b": 2}}).error is None
+    assert (upstream.calls[0].target, upstream.calls[0].body) == ("/x?a=1", b"b=2")
+
+
+def test_an_argument_does_not_fill_the_identity_template_of_the_sources_url(load, upstream):
+    post = {"operationId": "x", "requestBody": body_of({"properties": {"tenant": {}}})}
+    assert load({"/x": {"post": post}}, {"url": f"{upstream.url}/{{tenant}}"})("x", {"tenant": "b"}).error is None
+    assert (upstream.calls[0].target, upstream.calls[0].json) == ("/default/x", {"tenant": "b"})
+
+
+@pytest.mark.parametrize(("query", "position"), [("$skiptoken=12", {"skiptoken": "12"}), ("$skip=2", {"skip": 2})])
+def test_an_odata_next_link_can_be_followed_though_the_document_lists_only_top(load, upstream, query, position):
+    upstream.answer("/Parts", lambda seen: (200, {}, {"value": [1, 2], "@odata.nextLink": f"Parts?{query}"}))
+    call = load({"/Parts": {"get": {"operationId": "x", "parameters": [{"name": "$top", "in": "query"}]}}})
+    assert call("x").response.json["upstream"]["next"] == position
+    assert call("x", position).error is None
+    assert unquote(upstream.calls[1].target) == f"/Parts?{query}"
+
+
 @pytest.mark.parametrize("slot", ["tenant", "principal", "role", "environment", "attributes.site"])
 def test_a_path_parameter_named_like_an_identity_template_is_the_callers(load, upstream, slot, interface):
     call = load({f"/x/{{{slot}}}": {"get": {"operationId": "x"}}}, interface=interface)

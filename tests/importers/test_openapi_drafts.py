@@ -286,8 +286,3 @@ def test_an_operation_that_yields_no_json_asks_for_what_it_yields(draft_of, resp
 
 def test_a_response_that_is_described_elsewhere_stops_nothing(draft_of):
     assert draft_of({"/a": {"get": {"responses": {"200": {"$ref": "other.yaml"}}}}}).tools
-
-
-def test_no_argument_takes_the_name_of_a_slot_in_the_sources_url(draft_of):
-    draft = draft_of({"/a": post({"properties": {"tenant": TEXT}})}, destination={"url": "https://api.test/{tenant}"})
-    assert list(specs(draft)["post_a"]["inputSchema"]["properties"]) == ["tenant_body"]

@@ -14,7 +14,7 @@ from tools.importers.openapi.security import HEADER_NAME
 
 _SET_BY_GATEWAY = ("accept", "content-type", "authorization", "content-length", "host")
 _PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "allOf", "$ref", "format", *ANNOTATIONS}
-_SPREAD = {"style": "form", "explode": True}
+_ABOUT_MEMBERS = {"properties", "patternProperties", "additionalProperties", "unevaluatedProperties"}
 # What an OData service puts in its link to the next page, whether or not its document says so.
 _ODATA_PAGING: dict[str, Schema] = {
     "$skip": {"type": "integer", "minimum": 0, "description": "How many rows to leave out."},
@@ -24,18 +24,10 @@ _ODATA_PAGING: dict[str, Schema] = {
 
 class Arguments:
     def __init__(
-        self,
-        operation: Operation,
-        document: ApiDocument,
-        components: Components,
-        supplied: Collection[str],
-        reserved: Collection[str],
+        self, operation: Operation, document: ApiDocument, components: Components, supplied: Collection[str]
     ) -> None:
-        """`supplied` holds the keys of the headers that carry credentials and identity.
-
-        `reserved` holds the slots of the source's url, which an argument of the same name would take from the gateway.
-        """
-        self._document, self._components, self._supplied, self._reserved = document, components, supplied, reserved
+        """`supplied` holds the keys of the headers that carry credentials and identity."""
+        self._document, self._components, self._supplied = document, components, supplied
         self._properties: dict[str, Any] = {}
         self._required: list[str] = []
         self._others: Any = False
@@ -88,23 +80,7 @@ class Arguments:
         media_type, content = next(iter(mapping(parameter.get("content")).items()), ("", parameter))
         schema = self._convert(mapping(content).get("schema"), parameter)
         style = {"style": "json"} if "json" in media_type else self._style(parameter, schema)
-        if location == "query" and style == _SPREAD:
-            schema = self._spread(schema)
         self._add(name, location, schema, required, style)
-
-    def _spread(self, schema: Schema) -> Schema:
-        """Each member of this object becomes a query parameter, so one that lists its members admits no others."""
-        fields = self._fields(schema)
-        if not fields or not fields["properties"]:
-            return schema
-        fields["properties"] = dict.fromkeys(fields["required"], True) | fields["properties"]
-        fields["required"] = list(dict.fromkeys(fields["required"]))
-        kept = {
-            keyword: value
-            for keyword, value in (self._whole(schema) | schema).items()
-            if keyword in (*ANNOTATIONS, "type")
-        }
-        return {"type": "object"} | kept | fields
 
     def _add_odata_paging(self) -> None:
         mapped, locations = self._places["mapping"], self._places["parameterLocations"]
@@ -182,10 +158,14 @@ class Arguments:
         is_usable = re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", upstream)
         stem = name = upstream if is_usable else plain_name(upstream)[:MAX_NAME_LENGTH] or "argument"
         attempt = 1
-        while name in self._properties or name in self._reserved:
+        while name in self._properties:
             name = f"{stem[:50]}_{location}{attempt if attempt > 1 else ''}"
             attempt += 1
-        self._properties[name] = {} if schema is True else schema
+        schema = {} if schema is True else schema
+        # The gateway sends an exploded object's members only if its schema names them, or allows others.
+        if style and style.get("explode") and self._is_free_form(schema):
+            schema = schema | {"additionalProperties": True}
+        self._properties[name] = schema
         self._required += [name] * required
         if location != "whole":
             if name != upstream:
@@ -195,6 +175,18 @@ class Arguments:
             if style:
                 self._places["parameterStyles"][name] = style
         return name
+
+    def _is_free_form(self, schema: Any) -> bool:
+        """Whether the value may be an object, and no branch of its schema says which members that has."""
+        parts, followed = [schema], set()
+        for part in map(mapping, parts):
+            if any(part[keyword] != {} for keyword in part.keys() & _ABOUT_MEMBERS):
+                return False
+            if "$ref" in part and part["$ref"] not in followed:
+                followed.add(part["$ref"])
+                parts.append(self._components.get(part["$ref"]).schema)
+            parts += [*part.get("allOf", ()), *part.get("anyOf", ()), *part.get("oneOf", ())]
+        return isinstance(schema, dict) and "object" in self._whole(schema).get("type", "object")
 
     def _convert(self, node: Any, owner: dict[str, Any]) -> Schema:
         """With the description that its parameter or body has."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from tools import addresses
 from tools.connectors.http.checks import supplied_headers
-from tools.connectors.http.requests import SLOT, header_key
+from tools.connectors.http.requests import header_key
 from tools.errors import ValidationFailed
 from tools.importers.drafts import Destination, Draft, Unsupported, present
 from tools.importers.openapi.arguments import Arguments
@@ -81,8 +81,7 @@ class _Importer:
         fields, notes = operation.fields, self._draft.notes
         endpoint, security = self._endpoint(operation), self._schemes.of_tool(operation)
         supplied = supplied_headers(self._draft.source) | {header_key(security.get("authHeader", ""))}
-        reserved = SLOT.findall(self._draft.source.url)
-        arguments = Arguments(operation, self._document, self._components, supplied, reserved)
+        arguments = Arguments(operation, self._document, self._components, supplied)
         bundle = Bundle(arguments.schema, self._components)
         if arguments.left_out:
             notes.append(f"{operation}: no argument sets {', '.join(arguments.left_out)}.")
