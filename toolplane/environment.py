@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -49,7 +50,16 @@ def items(name: str, pattern: str, described: str) -> list[str]:
     return values
 
 
+def _show_libpq_the_system_certificates() -> None:
+    """For `sslrootcert=system`, in any URL. The OpenSSL in psycopg's wheel looks where its build machine kept them."""
+    paths = ssl.get_default_verify_paths()
+    for name, found in {"SSL_CERT_FILE": paths.cafile, "SSL_CERT_DIR": paths.capath}.items():
+        if found:
+            os.environ.setdefault(name, found)
+
+
 def database(name: str, default_file: Path) -> dict[str, Any]:
+    _show_libpq_the_system_certificates()
     value = text(name)
     config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": str(default_file)}
     if value:

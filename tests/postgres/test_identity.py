@@ -123,6 +123,8 @@ def test_a_source_cannot_borrow_the_gateways_own_password(make_database, guarded
         ({"url": "postgresql://u@127.0.0.1/d?service=hunter2"}, "only these options"),
         ({"url": "postgresql://u@%2Ftmp/d"}, "over TCP"),
         ({"url": "postgresql://127.0.0.1/d"}, "the form"),
+        ({"url": "postgresql://u@127.0.0.1/shop_{tenant}"}, "cannot hold a template"),
+        ({"environments": {"staging": {"url": "postgresql://{tenant}@127.0.0.1/d"}}}, "cannot hold a template"),
         ({"environments": {"staging": {"url": "http://127.0.0.1"}}}, "environments.staging.url"),
         ({"identity": {"settings": {"role": "postgres"}}}, "with a dot"),
         ({"identity": {"settings": {"a.b": "1", "A.b": "2"}}}, "twice"),

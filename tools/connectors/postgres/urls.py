@@ -38,6 +38,8 @@ def url_problem(url: str) -> str | None:
         return "must not hold a password; use security.credentialRef."
     if parts.scheme not in ("postgres", "postgresql") or not (parts.username and parts.hostname and parts.path[1:]):
         return "must have the form postgresql://USER@HOST[:PORT]/DATABASE."
+    if "{" in parts.netloc + parts.path:
+        return "cannot hold a template. Use identity.role or identity.settings, or a source for each database."
     if not re.fullmatch(r"[\w.:-]+", parts.hostname):
         return "must name one host, reached over TCP."
     if re.search(r"[\x00-\x20\x7f#]|%[01]", url):
@@ -60,7 +62,8 @@ def database_of(url: str) -> str:
 def connection_options(url: str, password: str) -> dict[str, str]:
     parts = urlsplit(url)
     needs_tls = bool(password) and not allows_plain_text(url)
-    options = {"sslmode": "verify-full" if needs_tls else "prefer", **dict(parse_qsl(parts.query))}
+    options = dict(parse_qsl(parts.query))
+    options.setdefault("sslmode", "verify-full" if needs_tls or options.get("sslrootcert") == "system" else "prefer")
     if needs_tls and options["sslmode"] not in _ENCRYPTED:
         raise Misconfigured(
             "Credentials travel only over TLS, and this source's sslmode permits plain text.",
