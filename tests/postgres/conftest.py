@@ -1,5 +1,6 @@
 import pytest
 
+from tests.postgres.newest import NewestPostgresServer
 from tests.postgres.sources import Database
 from tests.support.servers import PostgresServer
 
@@ -8,6 +9,12 @@ from tests.support.servers import PostgresServer
 def cluster():
     """Not the control database's, and with no autovacuum: the commits of either would end untracked entries."""
     with PostgresServer("autovacuum=off", "max_connections=600") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def newest():
+    with NewestPostgresServer("autovacuum=off") as server:
         yield server
 
 
@@ -24,7 +31,7 @@ def make_database(cluster, memory_gateway):
     yield make
     for each in made:
         each.admin.close()
-        if each.server is cluster:
+        if each.server is cluster or isinstance(each.server, NewestPostgresServer):
             each.drop()
 
 
