@@ -102,6 +102,84 @@ def test_the_next_call_is_fresh_after(make_database, tracked, change):
     assert (answer.error or rows(answer)) == expected
 
 
+# Changes that only the catalogs show, once the event triggers are silent.
+SILENT_CHANGES = {
+    **{name: CHANGES[name] for name in ("alter table", "alter policy", "drop policy", "replaced function", "revoke")},
+    "revoked column": (
+        "REVOKE ALL ON devices FROM ROLE_; GRANT SELECT (id, name) ON devices TO ROLE_",
+        LIST,
+        "REVOKE SELECT (name) ON devices FROM ROLE_",
+        DENIED,
+    ),
+    "revoked function": (COUNTED, "SELECT counted()", "REVOKE ALL ON FUNCTION counted FROM PUBLIC", DENIED),
+    "revoked built-in": ("", "SELECT md5(name) FROM devices", "REVOKE ALL ON FUNCTION md5(text) FROM PUBLIC", DENIED),
+    "revoked schema": ("", "TABLE public.devices", "REVOKE ALL ON SCHEMA public FROM PUBLIC", DENIED),
+    "replaced view": ("CREATE VIEW v AS SELECT 1 AS n", "TABLE v", "CREATE OR REPLACE VIEW v AS SELECT 2 AS n", [[2]]),
+    "rewritten column": (ADD, "TABLE unrelated", "ALTER TABLE unrelated ALTER n TYPE int USING n + 1", [[2]]),
+    "dropped partition": (f"{PARTITIONS} INSERT INTO events VALUES (1)", "TABLE events", "DROP TABLE low", []),
+    "new child": (
+        "CREATE TABLE child AS SELECT 1 AS n",
+        "TABLE unrelated",
+        "ALTER TABLE child INHERIT unrelated",
+        [[1]],
+    ),
+    "namesake": (
+        "CREATE SCHEMA ROLE_ AUTHORIZATION ROLE_",
+        "TABLE unrelated",
+        "SET LOCAL ROLE ROLE_; CREATE TABLE ROLE_.unrelated AS SELECT 5",
+        [[5]],
+    ),
+    "renamed label": (
+        "CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE moods AS SELECT 'calm'::mood",
+        "TABLE moods",
+        "ALTER TYPE mood RENAME VALUE 'calm' TO 'still'",
+        [["still"]],
+    ),
+    "paused trigger": (
+        "",
+        "TABLE unrelated",
+        f"""ALTER TABLE unrelated DISABLE TRIGGER ALL; {ADD};
+        ALTER TABLE unrelated ENABLE ALWAYS TRIGGER toolplane_tracking""",
+        [[1]],
+    ),
+}
+SILENCERS = {
+    "setting": "SET event_triggers = off; {}",
+    "replica role": "SET session_replication_role = replica; {}",
+    "disabled": """ALTER EVENT TRIGGER toolplane_tracking_ddl DISABLE; {};
+        ALTER EVENT TRIGGER toolplane_tracking_ddl ENABLE ALWAYS""",
+}
+
+
+@pytest.mark.parametrize(
+    ("silencer", "change"),
+    [*(("setting", change) for change in SILENT_CHANGES), ("replica role", "revoke"), ("disabled", "revoke")],
+)
+def test_the_next_call_is_fresh_after_ddl_that_evades_event_triggers(make_database, newest, silencer, change):
+    setup, read, write, expected = SILENT_CHANGES[change]
+    db = make_database(server=newest)
+    db.run(setup or "SELECT")
+    db.track()
+    name = db.tool(read)
+    assert warm(db.alice, name) != expected
+    db.run("CREATE TEMP TABLE scratch (n int PRIMARY KEY)")
+    assert db.alice.call(name).outcome == "hit"
+    db.run(SILENCERS[silencer].format(write))
+    answer = db.alice.call(name)
+    assert (answer.error or rows(answer)) == expected
+
+
+def test_a_schema_tool_stays_warm_under_writes_and_notices_ddl_that_evades_event_triggers(make_database, newest):
+    db = make_database(server=newest)
+    db.track()
+    name = db.tool(mode="schema")
+    assert len(warm(db.alice, name)) == 2
+    db.run(ADD)
+    assert db.alice.call(name).outcome == "hit"
+    db.run("SET event_triggers = off; REVOKE ALL ON devices FROM ROLE_")
+    assert len(rows(db.alice.call(name))) == 1
+
+
 def test_the_next_call_is_fresh_after_copy(db, tracked):
     if tracked:
         db.track()
@@ -349,7 +427,7 @@ def test_a_foreign_table_or_a_sequence_bypasses_the_cache(db):
 
 def test_no_entry_outlives_the_sources_maximum_age(make_database):
     db = make_database(maxAgeSeconds=1)
-    name = db.tool("SELECT clock_timestamp()")
+    name = db.tool("SELECT clock_timestamp()", cache={"enabled": True, "ttlSeconds": 600})
     first = rows(db.alice.call(name))
     assert eventually(lambda: rows(db.alice.call(name)) != first)
 

@@ -12,7 +12,7 @@ CREATE TABLE staff (id int, salary int); REVOKE ALL ON staff FROM ROLE_; GRANT S
 CREATE SCHEMA closed; CREATE TABLE closed.t (); GRANT SELECT ON closed.t TO ROLE_;
 CREATE FUNCTION become(anyelement) RETURNS text LANGUAGE sql AS $$ SELECT set_config('app.tenant', 'b', true) $$;
 CREATE FUNCTION initcap(int) RETURNS text LANGUAGE sql RETURN become(1);
-CREATE FUNCTION json_scalar(int) RETURNS text LANGUAGE sql RETURN become(1);
+CREATE FUNCTION "json_scalar"(int) RETURNS text LANGUAGE sql RETURN become(1);
 CREATE FUNCTION test(int, text) RETURNS bool LANGUAGE sql RETURN become(1) = 'b';
 CREATE OPERATOR ^ (LEFTARG = int, RIGHTARG = text, FUNCTION = test);
 CREATE FUNCTION vary(VARIADIC devices[]) RETURNS text LANGUAGE sql RETURN become(1);

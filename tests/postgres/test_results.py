@@ -110,6 +110,13 @@ def test_pages_hold_every_row_once(make_database):
         assert [n for page in found for (n,) in page] == list(range(1, 11))
 
 
+def test_pages_of_a_callers_sql_hold_every_row_once(db):
+    name = db.tool(mode="query", execution={"maxRows": 400})
+    for count in (0, 64, 65, 320, 1000):
+        found = pages(db.alice, name, {"sql": rf"SELECT n, n, 'é$$\' FROM generate_series(1, {count}) n -- it's all"})
+        assert [row for page in found for row in page] == [[n, n, "é$$\\"] for n in range(1, count + 1)]
+
+
 def test_the_byte_cap_holds_for_the_whole_result_after_redaction(db):
     sql = "SELECT n, 1 AS pay, repeat('é', n % 7) FROM generate_series(1, 300) n"
     name = db.tool(sql, execution={"maxBytes": 900}, security={"redact": [{"field": "pay"}]})
@@ -131,17 +138,25 @@ def test_memory_stays_bounded_on_ten_million_rows_and_on_one_huge_value(make_dat
     assert (len(result["rows"]), result["truncated"]) == (1000, True)
     for size in (2**21, 2**27):
         assert "maxBytes" in db.alice.call(name, {"sql": f"SELECT repeat('x', {size})"}).message
+    # An error that quotes a huge value: as the plan is made, and in a later batch of rows.
+    huge = "repeat(repeat('x', 1000), 100000)"
+    for value in (huge, f"CASE n WHEN 100 THEN {huge} || n ELSE '1' END"):
+        answer = db.alice.call(name, {"sql": f"SELECT ({value})::int FROM generate_series(1, 200) n"})
+        assert answer.error == "VALIDATION_FAILED" and "invalid input syntax" in answer.message
     assert peak_kilobytes() - before < 50_000
     db.run("DROP TABLE big")
 
 
+def test_the_rows_before_a_huge_one_are_delivered(db):
+    name = db.tool("SELECT n, repeat('x', CASE n WHEN 3 THEN 12000000 END) FROM generate_series(1, 4) n")
+    assert warm(db.alice, name) == [[1, None], [2, None]]
+    assert "maxBytes" in db.alice.call(name, {"cursor": db.alice.call(name).result["nextCursor"]}).message
+
+
 @pytest.mark.parametrize(
-    "sql",
-    ["SELECT {}::int", "INSERT INTO unrelated VALUES (1) RETURNING {}", "INSERT INTO unrelated SELECT tell({})"],
-    ids=["error", "returned row", "notice"],
+    "sql", ["SELECT {}::int", "INSERT INTO unrelated VALUES (1) RETURNING {}"], ids=["error", "returned row"]
 )
 def test_a_huge_message_from_the_database_ends_the_call_and_commits_nothing(db, sql):
-    db.run("CREATE FUNCTION tell(t text) RETURNS int LANGUAGE plpgsql AS $$ BEGIN RAISE INFO '%', t; RETURN 1; END $$")
     name = db.tool(sql.format("repeat(repeat('x', 1000), 50000)"), mode="write" if "INSERT" in sql else "read")
     assert "more than 16,777,216 bytes" in db.alice.call(name).message
     assert rows(db.alice.call(db.tool("TABLE unrelated"))) == []

@@ -1,11 +1,13 @@
 """Finds what a transaction has read, through views, functions and policies, and whether a check can vouch for it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tools.connectors.postgres import proofs
 from tools.connectors.postgres.failures import Overtaken
 from tools.connectors.postgres.link import Link
-from tools.connectors.postgres.statements import own
+from tools.connectors.postgres.queries import names_a_moving_time
+from tools.connectors.postgres.statements import Statement, own
+from tools.manifests.kinds import ToolSpec
 
 # By the id of a table or an index.
 Scans = dict[str, int]
@@ -21,8 +23,9 @@ def count_scans(link: Link) -> Scans:
     return link.ask_aside(own("scans")) or {}
 
 
-def footprint_of(link: Link, scans_before: Scans | None, *, reads_schema: bool) -> Footprint:
+def footprint_of(link: Link, scans_before: Scans | None, tool: ToolSpec, statement: Statement) -> Footprint:
     """After the statement. With no `scans_before`, no proof is wanted."""
+    reads_schema = tool.execution.mode == "schema"
     locked = link.ask_aside(own("locks")) or []
     # A caught exception gives its locks back, and leaves its scans counted.
     scans = {} if scans_before is None else count_scans(link).items() - scans_before.items()
@@ -37,7 +40,23 @@ def footprint_of(link: Link, scans_before: Scans | None, *, reads_schema: bool) 
         return Footprint(unstorable="standby")
     if read["outside"]:
         return Footprint(unstorable=read["outside"])
-    if read["secured"] and link.ask_aside(own("clocks", read["secured"], [])):
-        return Footprint(unstorable="clock_policy")
-    is_tracked = read["untracked"] is None and proofs.is_installed(link)
-    return Footprint((proofs.prove(link, moment, read["tables"]) if is_tracked else proofs.Proof(moment)).encode())
+    if reason := _clock_reason(link, read, tool, statement):
+        return Footprint(unstorable=reason)
+    if read["untracked"] is None and proofs.is_installed(link):
+        return Footprint(proofs.prove(link, moment, read["tables"], reads_schema=reads_schema).encode())
+    return Footprint(proofs.Proof(moment).encode())
+
+
+def _clock_reason(link: Link, read: dict[str, Any], tool: ToolSpec, statement: Statement) -> str | None:
+    """A tool's own TTL says how far its result may lag the clock. No TTL extends what a policy grants."""
+    tables: list[int] = read["secured"] or []
+    views: list[int] = []
+    texts: list[str] = []
+    if not tool.cache.ttl_seconds:
+        if any(names_a_moving_time(value.decode()) for value in statement.values if value):
+            return "volatile_sql"
+        # A caller's own SQL has been judged by the parser, and a schema tool's is ours.
+        views, texts = read["views"] or [], [statement.sql] if tool.execution.mode == "read" else []
+    if subjects := (tables or views or texts) and link.ask_aside(own("clocks", tables, views, texts)):
+        return "clock_policy" if any(subject.startswith("policy") for subject in subjects) else "volatile_sql"
+    return None

@@ -84,9 +84,10 @@ def _freshness(link: Link, name: str, source: SourceSpec, survey: dict[str, Any]
 def _unseen_changes(link: Link, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
     exact = source.freshness == "exact"
     bypassed = "Calls that read it bypass the cache."
-    lag = f"Results can lag by {source.max_age_seconds} s." if exact else "Results can lag by their TTL."
-    for subject in link.ask_alone(own("clocks", survey["secured"], survey["views"])) or ():
-        effect = bypassed if exact and subject.startswith("policy") else lag
+    for subject in link.ask_alone(own("clocks", survey["secured"], survey["views"], [])) or ():
+        effect = bypassed if exact else "Results can lag by their TTL."
+        if exact and subject.startswith("view"):
+            effect += " A tool that sets ttlSeconds is cached, and can lag by that long."
         yield Finding("warning", "clock", f"The {subject} depends on the clock or on chance. {effect}")
     for table in survey["foreign"] if exact else ():
         yield Finding("warning", "foreign tables", f"{table} changes with no commit here. {bypassed}")

@@ -56,15 +56,12 @@ class Page:
         if self._count < self._skipped:
             raise _moved(self._is_volatile)
         if self.truncated and not self.rows:
-            raise self.oversized_row()
+            raise self._too_large("One row")
         return self._value(cursors.seal(self._call, self._count, self._digest.digest()) if self.truncated else None)
 
     def of_write(self, affected: int | None) -> dict[str, Any]:
         """It has no cursor, which would repeat the write."""
         return self._value(None) | {"rowsAffected": affected}
-
-    def oversized_row(self) -> ValidationFailed:
-        return self._too_large("One row")
 
     def _keep(self, row: Row) -> bool:
         if self._count == self._end:

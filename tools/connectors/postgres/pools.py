@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Literal, NamedTuple
+from weakref import WeakSet
 
 import psycopg
 
@@ -19,8 +20,10 @@ from tools.errors import UpstreamUnreachable
 from tools.keys import keyed_digest
 
 IDLE_SECONDS = 30
-_FULL_PAUSE_SECONDS = 0.05
-_FULL_SIGNS = ("too many clients", "too many connections", "remaining connection slots")
+# libpq gives no error code for a failed login, so a full server looks like any other refusal. A call goes on trying
+# while the pool has a connection that could come free, and this many times while it has none.
+_LOGIN_ATTEMPTS = 3
+_PAUSE_SECONDS = 0.1
 # Checks have connections of their own, where no call discards their plans.
 Purpose = Literal["calls", "checks"]
 
@@ -42,6 +45,8 @@ class _Spare(NamedTuple):
 _lock = threading.Lock()
 # Oldest first.
 _spares: defaultdict[object, list[_Spare]] = defaultdict(list)
+# Spare or in use.
+_links: defaultdict[object, WeakSet[Link]] = defaultdict(WeakSet)
 _last_defaults: dict[object, str] = {}
 
 
@@ -53,12 +58,18 @@ def borrow(
     password = context.credential.read() if context.credential else ""
     key, digest = (context.target, context.credential, purpose), keyed_digest("passwords", password.encode())
     cancellation = cancellation or Cancellation()
+    attempts = 0
     while True:
         # A new session has these only if they are the same after it has started.
         defaults = _last_defaults.get(key)
-        if (link := _take(key, digest) or _connect(context.target, password, deadline)) is None:
+        try:
+            link = _take(key, digest) or _connect(key, context.target, password, deadline)
+        except ConnectionFailed:
+            attempts = 0 if _has_connection(key) else attempts + 1
+            if purpose == "checks" or attempts == _LOGIN_ATTEMPTS or time.monotonic() + _PAUSE_SECONDS >= deadline:
+                raise
             cancellation.check()
-            time.sleep(_FULL_PAUSE_SECONDS)
+            time.sleep(_PAUSE_SECONDS)
             continue
         link.deadline, link.cancellation, link.defaults = deadline, cancellation, link.defaults or defaults
         if purpose == "checks" or _keep_if_current(link, key):
@@ -98,16 +109,19 @@ def _take(key: object, password_digest: str) -> Link | None:
         spare.link.close()
 
 
-def _connect(url: str, password: str, deadline: float) -> Link | None:
-    """None while the server is full and there is time to wait for a connection."""
+def _connect(key: object, url: str, password: str, deadline: float) -> Link:
     try:
-        return Link(connection_options(url, password), deadline)
+        link = Link(connection_options(url, password), deadline)
     except psycopg.Error as error:
-        # libpq gives no error code for a failed login.
-        detail = " ".join(str(error).split())
-        if any(sign in detail for sign in _FULL_SIGNS) and time.monotonic() + _FULL_PAUSE_SECONDS < deadline:
-            return None
-        raise ConnectionFailed(detail) from None
+        raise ConnectionFailed(" ".join(str(error).split())) from None
+    with _lock:
+        _links[key].add(link)
+    return link
+
+
+def _has_connection(key: object) -> bool:
+    with _lock:
+        return any(not link.is_closed for link in _links[key])
 
 
 @cache

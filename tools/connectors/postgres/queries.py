@@ -60,6 +60,11 @@ def check_query(sql: str) -> Query:
     return query
 
 
+def names_a_moving_time(text: str) -> bool:
+    """Whether the text, if PostgreSQL read it as a date or a time, could depend on the clock."""
+    return bool(_CLOCK_LITERAL.search(text))
+
+
 def _visit(node: Any, ctes: frozenset[str], query: Query) -> None:
     kind = type(node).__name__
     if kind != "Node" and kind not in allowed.NODES:
@@ -113,7 +118,7 @@ def _note(node: Any, ctes: frozenset[str], query: Query) -> None:
         case pb.SQLValueFunction():
             query.is_volatile |= bool(re.search("DATE|TIME", pb.SQLValueFunctionOp.Name(node.op)))
         case pb.A_Const():
-            query.is_volatile |= bool(_CLOCK_LITERAL.search(node.sval.sval))
+            query.is_volatile |= names_a_moving_time(node.sval.sval)
 
 
 def _note_rows(node: Any, ctes: frozenset[str], query: Query) -> None:

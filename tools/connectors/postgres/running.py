@@ -5,6 +5,7 @@ from contextlib import suppress
 from math import inf
 
 import psycopg
+from psycopg.sql import quote
 
 from tools.connectors.base import Call, Result
 from tools.connectors.postgres import cursors, footprints, transactions
@@ -24,7 +25,6 @@ READ_ATTEMPTS = 3
 MAX_UNCHECKED_SECONDS = 86_400
 # A row this far beyond the byte cap is stopped in the server, since libpq would have to hold all of it.
 _ROW_SLACK_BYTES = 8 * 2**20
-_TOO_LARGE = "toolplane_row_too_large"
 _FIRST_BATCH, _LARGEST_BATCH = 64, 4096
 
 
@@ -70,7 +70,7 @@ def _read(call: Call, query: Query | None, start: cursors.Position | None) -> Re
             statement, page = _prepare(
                 link, call, Declared(query.sql) if query else _declared_read(link, call), start, is_volatile=is_volatile
             )
-            _fetch(link, statement, page)
+            _fetch(link, statement, page, callers_sql=query is not None)
         except (psycopg.errors.UndefinedColumn, psycopg.errors.InsufficientPrivilege):
             # PostgreSQL's two messages, and its hints, would tell which hidden columns exist.
             if not hides_columns:
@@ -79,7 +79,7 @@ def _read(call: Call, query: Query | None, start: cursors.Position | None) -> Re
                 "The SQL uses a column that does not exist, or that you may not read.",
                 "Name only columns that the schema tool lists, and do not use *.",
             ) from None
-        footprint = footprints.footprint_of(link, scans, reads_schema=tool.execution.mode == "schema")
+        footprint = footprints.footprint_of(link, scans, tool, statement)
     value = page.of_read()
     return Result(
         value,
@@ -118,25 +118,34 @@ def _largest_row(page: Page) -> int:
     return 2 * page.max_bytes + _ROW_SLACK_BYTES
 
 
-def _fetch(link: Link, statement: Statement, page: Page) -> None:
-    """Through a cursor, which can stop early and leave the transaction, with its locks, alive."""
-    size = "pg_catalog.octet_length(ROW(result.*)::pg_catalog.text)"
-    # OFFSET keeps the size test apart from the statement's own conditions. A failing cast is SQL's way to raise.
-    guarded = f"""DECLARE page NO SCROLL CURSOR FOR
-        SELECT * FROM (SELECT * FROM ({statement.sql}\n) statement OFFSET 0) result
-        WHERE CASE WHEN {size} OPERATOR(pg_catalog.<) {_largest_row(page)} THEN true
-            ELSE pg_catalog.concat('{_TOO_LARGE}', {size})::pg_catalog.bool END"""
-    link.run(statement._replace(sql=guarded))
-    batch = _FIRST_BATCH
-    try:
-        while count := min(batch, page.wanted):
-            link.cancellation.check()
-            for row in link.rows(Statement(f"FETCH {count} FROM page")):
-                page.add(row)
-            if link.affected != count:
-                return
-            batch = min(4 * batch, _LARGEST_BATCH)
-    except psycopg.errors.InvalidTextRepresentation as error:
-        if _TOO_LARGE in str(error):
-            raise page.oversized_row() from None
-        raise
+def _fetch(link: Link, statement: Statement, page: Page, *, callers_sql: bool) -> None:
+    """Through a cursor, which can stop early and leave the transaction, with its locks, alive.
+
+    A caller's SQL is planned and run behind a shield. Its rows are then fetched from the cursor's own store.
+    """
+    # A row that is too large comes as NULLs. OFFSET keeps that test apart from the statement's own conditions.
+    guarded = f"""SELECT small.* FROM (SELECT * FROM ({statement.sql}\n) statement OFFSET 0) result LEFT JOIN LATERAL (
+        SELECT true, result.*
+        WHERE pg_catalog.octet_length(ROW(result.*)::pg_catalog.text) OPERATOR(pg_catalog.<) {_largest_row(page)}
+        OFFSET 0) small ON true"""
+    if callers_sql:
+        link.run(*_shielded(f"DECLARE page SCROLL CURSOR FOR WITH kept AS MATERIALIZED ({guarded}) TABLE kept"))
+    else:
+        link.run(statement._replace(sql=f"DECLARE page NO SCROLL CURSOR FOR {guarded}"))
+    fetched, batch = 0, _FIRST_BATCH
+    while count := min(batch, page.wanted):
+        link.cancellation.check()
+        if callers_sql:
+            link.run(*_shielded(f"MOVE {count} IN page"), f"MOVE ABSOLUTE {fetched} IN page")
+        for row in link.rows(Statement(f"FETCH {count} FROM page")):
+            if row[0]:
+                page.add(row[1:])
+            else:
+                page.truncated = True
+        if link.affected != count:
+            return
+        fetched, batch = fetched + count, min(4 * batch, _LARGEST_BATCH)
+
+
+def _shielded(command: str) -> tuple[str, str]:
+    return f"SET LOCAL toolplane.command = {quote(command)}", own_sql("shielded")

@@ -77,5 +77,4 @@ def begin(link: Link, call: Call) -> Acting:
 
 
 def commit(link: Link) -> None:
-    """In one round trip, so that behind a pooler the reset reaches the session that ran the write."""
-    link.run("COMMIT", *_RESET, UNLOCK)
+    link.commit(*_RESET, UNLOCK)

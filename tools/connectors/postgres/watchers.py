@@ -114,7 +114,8 @@ class Watcher:
         if doubtful and not moment.is_standby:
             check.vouched = check.vouched | _unchanged(link, doubtful)
             recent = dict.fromkeys([*check.asked, *self._recent])
-            self._recent = [proof for proof in recent if proof in check.vouched][:RECENT_PROOFS]
+            # A digest of all the catalogs is too dear to make unasked.
+            self._recent = [each for each in recent if each in check.vouched and not each.reads_schema][:RECENT_PROOFS]
         if schema is None or schema.is_due(moment, is_vouched=schema.proof in check.vouched):
             link.deadline = monotonic() + OBSERVE_SECONDS
             schema = observe(link)

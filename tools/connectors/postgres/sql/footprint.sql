@@ -17,6 +17,7 @@ SELECT json_build_object(
         AND (oid IS NULL OR relfilenode <> 0 AND relfilenode <> pg_relation_filenode(id))),
     'outside', min(CASE relkind WHEN 'f' THEN 'foreign_table' WHEN 'S' THEN 'sequence' END),
     'secured', json_agg(id::bigint) FILTER (WHERE relrowsecurity),
+    'views', json_agg(id::bigint) FILTER (WHERE relkind = 'v'),
     'untracked', json_agg(id::regclass::text ORDER BY id::regclass::text) FILTER (WHERE
         id < 16384 OR relkind NOT IN ('v', 'c', 't') AND (
             NOT current_setting('track_counts')::bool
