@@ -25,7 +25,7 @@ REASONS = {
     "no_store": "the source said that its reply must not be stored, and the tool has no ttlSeconds",
     "private": "the source marked its reply private, and the tool has neither scope principal nor a ttlSeconds",
     "already_stale": "the source gave its reply no lifetime, and the tool has no ttlSeconds",
-    "volatile_sql": "the caller's SQL uses the clock or chance",
+    "volatile_sql": "the SQL, an argument or a view uses the clock or chance",
     "clock_policy": "a row-level policy depends on the clock",
     "foreign_table": "the query read a foreign table, whose changes cannot be seen",
     "sequence": "the query read a sequence, which changes without a commit",

@@ -23,7 +23,10 @@ def test_no_secret_argument_or_result_is_left_anywhere(install, upstream, backen
             {"headers": {"X-Site": "{attributes.site}"}},
         )
         server.apply(manifest("Source", "erp", url=upstream.url, security=security, identity=identity))
-        spec = {"cache": CACHED, "inputSchema": {"properties": {"n": {"type": "integer"}}}}
+        spec = {
+            "cache": CACHED,
+            "inputSchema": {"properties": {"n": {"type": "integer"}}, "additionalProperties": True},
+        }
         names = ["ok", "bad", "down", "garbled"]
         for name in names:
             server.apply(
