@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from django.conf import settings
 
-from cachegov.leases import Leases
-from cachegov.pressure import Seats
+from cachegov.coalescing.leases import Leases
+from cachegov.limits.admission import Seats
+from cachegov.limits.counters import LocalLimits, RedisLimits
 from cachegov.store.base import Store
-from cachegov.store.limits import LocalLimits, RedisLimits
 from cachegov.store.memory import MemoryStore
 from tools.keys import derive_key, keyed_digest
 
@@ -44,7 +44,7 @@ def _build() -> Backend:
         # A process without Redis is spared the time and memory of these imports.
         from django_redis import get_redis_connection
 
-        from cachegov.store.link import RedisLink
+        from cachegov.store.connection import RedisLink
         from cachegov.store.redis import RedisStore
 
         link = RedisLink(get_redis_connection("entries"))

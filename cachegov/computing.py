@@ -8,17 +8,17 @@ from functools import partial
 from math import inf
 
 from cachegov.backend import backend
+from cachegov.coalescing.leases import Computed
 from cachegov.entry import Entry, Form, quoted
-from cachegov.intents import run_and_flush
-from cachegov.leases import Computed
-from cachegov.plans import Plan
-from tools import jsonvalue
-from tools.access import Grant
+from cachegov.invalidation.intents import run_and_flush
+from cachegov.keys.plans import Plan
+from tools.access.grants import Grant
 from tools.cancellation import Cancellation
 from tools.errors import RateLimited
-from tools.execution import Product, execute
+from tools.execution.executor import Product, execute
 from tools.keys import keyed_digest
 from tools.tracing import Trace
+from tools.values import jsonvalue
 
 # No sweep can tell that a watermark has moved on, so its entries must not stay for ever.
 MAX_WATERMARKED_SECONDS = 86_400

@@ -5,9 +5,9 @@ from enum import IntEnum
 import msgspec
 from msgspec import Struct
 
-from tools import jsonvalue
 from tools.errors import GatewayError
 from tools.upstream import Upstream
+from tools.values import jsonvalue
 
 
 class Form(IntEnum):

@@ -38,7 +38,7 @@ def pytest_xdist_auto_num_workers():
 @pytest.fixture(scope="session")
 def database():
     """Makes the control database usable in this process."""
-    from toolplane.installation import initialise
+    from toolplane.management.installation import initialise
 
     initialise()
 

@@ -7,7 +7,7 @@ class ToolPlaneConfig(AppConfig):
     default = True
 
     def ready(self) -> None:
-        from toolplane.checks import check_settings
+        from toolplane.config.checks import check_settings
 
         checks.register(check_settings, "toolplane")
 

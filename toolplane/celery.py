@@ -13,7 +13,7 @@ def schedule(**_: Any) -> None:
     import django
 
     django.setup()
-    from cachegov.periodic import TASKS
+    from cachegov.jobs.periodic import TASKS
 
     for name, task in TASKS.items():
         # A run that has waited a whole period is dropped: the next one does the same work.

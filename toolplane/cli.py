@@ -6,7 +6,7 @@ from io import TextIOWrapper
 from typing import cast
 
 from toolplane import __version__
-from toolplane.environment import BadSetting
+from toolplane.config.environment import BadSetting
 
 _REMOTE_FLAGS = ("--token", "--context", "-c", "--server")
 _REMOTE_VARIABLES = ("BRIDGE_SERVER", "BRIDGE_CONTEXT", "BRIDGE_MCP_SERVER")

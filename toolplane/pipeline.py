@@ -8,19 +8,19 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from cachegov import serving
+from cachegov import service as serving
 from cachegov.audit import trail
 from cachegov.audit.record import Record
 from cachegov.computing import check_rate
 from cachegov.entry import Entry
-from cachegov.plans import plan_for
-from tools import jsonvalue
-from tools.access import Grant, authorize
+from cachegov.keys.plans import plan_for
+from tools.access.grants import Grant, authorize
+from tools.catalog.registry import TOOL_REFERENCE
 from tools.control.state import state
 from tools.errors import AuthorizationDenied, Cancelled, GatewayError, ResultWithheld
 from tools.identity.callers import Caller, Login
-from tools.registry import TOOL_REFERENCE
 from tools.tracing import Trace
+from tools.values import jsonvalue
 
 T = TypeVar("T")
 # Work that yields about once a second while it waits. Closing it cancels the wait.

@@ -67,7 +67,7 @@ def serve(host: str, port: int, workers: int) -> None:
 
 def start_worker() -> Callable[..., Any]:
     django.setup()
-    from cachegov.background import Background
+    from cachegov.jobs.background import Background
     from toolplane.api import urls  # noqa: F401 - so that the first request does not wait for the imports
     from toolplane.wsgi import application
 

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from toolplane import __version__
-from toolplane import environment as env
+from toolplane.config import environment as env
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 # A wheel carries templates/ and fixtures/ inside the package; a checkout has them beside it.
@@ -194,7 +194,7 @@ _log_level = (
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"json": {"()": "toolplane.logs.JsonFormatter"}},
+    "formatters": {"json": {"()": "toolplane.config.logs.JsonFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     # Libraries stay at WARNING whatever the level, since their chatter quotes URLs and payloads.
     "root": {"handlers": ["stderr"], "level": "WARNING"},

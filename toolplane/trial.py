@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from cachegov.audit.record import new_record
-from toolplane import pipeline, provenance
-from tools import jsonvalue
+from toolplane import pipeline
+from toolplane.web import provenance
 from tools.identity.callers import Impersonation
+from tools.values import jsonvalue
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from django.urls import Resolver404, ResolverMatch, resolve
 
 from toolplane import urls  # noqa: F401 - so that the first request does not wait for the imports
 from toolplane.admin.hosts import is_admin_path
-from toolplane.api.http import Request, Response
+from toolplane.web.exchange import Request, Response
 from tools.control.database import Turns
 from tools.errors import GatewayError, Overloaded, ValidationFailed
 

@@ -7,8 +7,8 @@ import stat
 from django.conf import settings
 from msgspec import Struct
 
-from tools.addresses import check_private_transport
 from tools.errors import Misconfigured
+from tools.http.addresses import check_private_transport
 from tools.keys import keyed_digest
 from tools.manifests.kinds import Auth, PluginAuth
 

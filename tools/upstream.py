@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tools import jsonvalue
+from tools.values import jsonvalue
 
 _WORD = re.compile(r"\w+")
 

@@ -12,7 +12,7 @@ from cachegov.admin.figures import PERIODS, Period, Traffic
 from cachegov.admin.outcomes import REUSED, TONES, hit_rate
 from cachegov.admin.verifications import verification_verdict
 from cachegov.models import FlushJob, Schedule, Verification
-from cachegov.stats import Stats, reported_stats
+from cachegov.stats.totals import Stats, reported_stats
 from tools.admin import cells
 from tools.admin.fields import NameFilter, module_names, tenant_names
 from tools.admin.panels import Button, Chart, Facts, Figures, Panel, Table

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet, Sum, TextField
 from django.db.models.functions import Cast
 
-from cachegov import rollups
 from cachegov.audit import trail
 from cachegov.models import Rollup
-from cachegov.rollups import DAY, HOUR, MINUTE, OUTCOMES
+from cachegov.stats import rollups
+from cachegov.stats.rollups import DAY, HOUR, MINUTE, OUTCOMES
 from tools.models import Link, Tool
 
 

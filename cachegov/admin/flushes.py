@@ -8,9 +8,9 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 
-from cachegov.flush import flush, select
+from cachegov.invalidation.flush import flush, select
+from cachegov.invalidation.sweep import Selection
 from cachegov.models import FlushJob
-from cachegov.sweep import Selection
 from tools.admin import cells
 from tools.admin.fields import NameField, module_names, names_of, tenant_names
 from tools.admin.history import HistoryPages

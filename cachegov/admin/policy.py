@@ -7,10 +7,10 @@ from django import forms
 from django.db.models import Q
 from msgspec.structs import replace
 
-from cachegov.scopes import AUDIENCES, scope_of
-from tools import registry
+from cachegov.keys.scopes import AUDIENCES, scope_of
 from tools.admin.editing import ManifestForm, with_fields
 from tools.admin.fields import LinesField
+from tools.catalog import registry
 from tools.manifests import kinds
 from tools.manifests.parsing import FieldError, dump
 from tools.models import Resource, Source, Tool

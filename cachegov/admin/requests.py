@@ -17,7 +17,7 @@ from cachegov.audit import trail
 from cachegov.audit.explain import PARTS, differences, explain
 from cachegov.audit.reading import get_record, parts_of, provenance_of, search
 from cachegov.models import AuditRecord
-from cachegov.workers import roll_call
+from cachegov.stats.workers import roll_call
 from tools.admin import cells
 from tools.admin.pages import PAGE_SIZE, BulkAction, Pages, page, query_with
 from tools.admin.panels import Button, Entry, Facts, Panel, Table

@@ -13,9 +13,9 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from cachegov.admin import policy
 from cachegov.admin.figures import catch_up
 from cachegov.admin.outcomes import TONES, hit_rate
+from cachegov.keys.scopes import AUDIENCES, scope_of
 from cachegov.models import Rollup
-from cachegov.rollups import ALL_TIME
-from cachegov.scopes import AUDIENCES, scope_of
+from cachegov.stats.rollups import ALL_TIME
 from tools.admin import cells, editing
 from tools.admin.fields import NameFilter, module_names
 from tools.admin.pages import FORM, WRITE, BulkAction, Search, page

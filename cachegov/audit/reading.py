@@ -10,9 +10,9 @@ import msgspec
 from django.db.models import Q, QuerySet
 
 from cachegov.audit.record import first_id_at
-from cachegov.fingerprint import Boundary
+from cachegov.keys.fingerprint import Boundary
 from cachegov.models import AuditRecord
-from cachegov.workers import roll_call
+from cachegov.stats.workers import roll_call
 from tools.credentials import has_control_character
 from tools.errors import NotFound, ValidationFailed
 

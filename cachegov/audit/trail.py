@@ -11,11 +11,11 @@ import msgspec
 from django.conf import settings
 from django.db import transaction
 
-from cachegov import rollups
+from cachegov.audit.bulk import insert_rows
 from cachegov.audit.record import Record, time_of
 from cachegov.audit.spool import SEGMENT_BYTES, Spool
-from cachegov.bulk import insert_rows
 from cachegov.models import AuditRecord, Worker
+from cachegov.stats import rollups
 from tools.errors import AuditUnavailable, GatewayError
 from tools.identity.callers import Caller
 

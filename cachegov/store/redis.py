@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from cachegov.entry import Entry
 from cachegov.store.base import Batch, Lease, Note, StoreUnavailable, Usage
+from cachegov.store.connection import RedisLink
 from cachegov.store.envelope import Envelope
-from cachegov.store.link import RedisLink
 
 SCAN_COUNT = 2000
 # Past this many keys, `usage` scales up what it has seen instead of walking the rest.

@@ -6,9 +6,9 @@ from math import inf
 import pytest
 
 from cachegov.entry import Entry, Failure, Form
+from cachegov.limits.counters import LocalLimits, RedisLimits
 from cachegov.store.base import Lease, Note
-from cachegov.store.limits import LocalLimits, RedisLimits
-from cachegov.store.link import RedisLink
+from cachegov.store.connection import RedisLink
 from cachegov.store.memory import MemoryStore
 from cachegov.store.redis import RedisStore
 from tests.support.manifests import unique

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from cachegov.intents import LEAD_SECONDS
+from cachegov.invalidation.intents import LEAD_SECONDS
 from tests.support.manifests import CACHED, tool, unique
 from tests.support.servers import is_listening
 from tests.support.waiting import eventually, in_background

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.benchmarks import imports as benchmark
-from tools import jsonvalue
 from tools.errors import ValidationFailed
 from tools.importers.drafts import Destination
 from tools.importers.openapi.importer import Selection, import_openapi
 from tools.importers.policy import Policy
-from tools.schemas import compile_schema
+from tools.values import jsonvalue
+from tools.values.schemas import compile_schema
 
 TEXT = {"type": "string"}
 

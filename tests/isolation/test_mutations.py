@@ -7,12 +7,12 @@ new revision. A mutation removes the boundary together with those stand-ins.
 import msgspec
 import pytest
 
-from cachegov import plans
 from cachegov.audit import trail
 from cachegov.audit.verify import verify
-from cachegov.fingerprint import Boundary, Fingerprinter
-from cachegov.flush import flush
-from cachegov.sweep import Selection
+from cachegov.invalidation.flush import flush
+from cachegov.invalidation.sweep import Selection
+from cachegov.keys import plans
+from cachegov.keys.fingerprint import Boundary, Fingerprinter
 from tests.support.manifests import manifest, tool, unique
 from toolplane.trial import call_as
 from tools.identity.callers import Impersonation
@@ -116,7 +116,7 @@ def test_a_result_crosses_a_boundary_only_when_it_is_removed_and_verify_reports_
     if mutated:
         monkeypatch.setattr(plans, "Fingerprinter", without({part, *stand_ins}))
         # The purge would otherwise delete the weakened entries as orphans.
-        monkeypatch.setattr("cachegov.sweep._orphan_label", lambda name: None)
+        monkeypatch.setattr("cachegov.invalidation.sweep._orphan_label", lambda name: None)
     scene = Scene(upstream)
     assert [scene.call()["outcome"], scene.call()["outcome"]] == ["miss", "hit"]
     cross(scene)

@@ -7,7 +7,7 @@ import psycopg
 
 from tests.support.manifests import CACHED, manifest, tool, unique
 from tests.support.waiting import eventually
-from tools.connectors.postgres.tracking import track_script
+from tools.connectors.postgres.freshness.tracking import track_script
 
 IDENTITY = {"role": "{attributes.dbRole}", "settings": {"app.tenant": "{attributes.company}"}}
 DEVICES = """

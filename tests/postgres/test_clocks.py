@@ -3,7 +3,7 @@
 import pytest
 
 from tests.postgres.sources import DEVICES, LIST, rows, warm
-from tools.connectors.postgres import allowed
+from tools.connectors.postgres.query import allowed
 
 SETUP = f"""{DEVICES}
 CREATE EXTENSION pgcrypto;

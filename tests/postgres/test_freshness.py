@@ -9,7 +9,7 @@ import pytest
 from tests.postgres.sources import DEVICES, LIST, call_until_rekeyed, rows, warm
 from tests.support.servers import PostgresServer
 from tests.support.waiting import eventually, in_background
-from tools.connectors.postgres.tracking import track_script
+from tools.connectors.postgres.freshness.tracking import track_script
 
 PARTITIONS = """
 CREATE TABLE events (n int) PARTITION BY RANGE (n);

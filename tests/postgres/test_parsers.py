@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tools.connectors.postgres import cursors
-from tools.connectors.postgres.declared import declare, number_parameters
-from tools.connectors.postgres.failures import SqlRefused
-from tools.connectors.postgres.queries import check_query
-from tools.connectors.postgres.redaction import redact_tables
-from tools.connectors.postgres.urls import connection_options, url_problem
-from tools.connectors.postgres.values import array_reader, composite_reader
+from tools.connectors.postgres.connection.failures import SqlRefused
+from tools.connectors.postgres.connection.urls import connection_options, url_problem
+from tools.connectors.postgres.query.declared import declare, number_parameters
+from tools.connectors.postgres.query.queries import check_query
+from tools.connectors.postgres.results import cursors
+from tools.connectors.postgres.results.redaction import redact_tables
+from tools.connectors.postgres.results.values import array_reader, composite_reader
 from tools.errors import Misconfigured, UpstreamError, ValidationFailed
 
 AWKWARD = st.lists(st.sampled_from([*"{}(),\"\\' \n:aé", "NULL", ":x", "--", "/*"])).map("".join)

@@ -131,8 +131,8 @@ def test_a_missing_credential_fails_before_any_connection(make, upstream):
 def test_plain_http_takes_a_credential_only_to_loopback_or_a_listed_host():
     from django.test import override_settings
 
-    from tools.addresses import check_private_transport
     from tools.errors import Misconfigured
+    from tools.http.addresses import check_private_transport
 
     with override_settings(INSECURE_AUTH_ALLOWED_HOSTS=["erp.example:8080"]):
         for url in ("https://erp.example/x", "http://127.0.0.1:1/x", "http://[::1]/", "http://erp.example:8080/x"):

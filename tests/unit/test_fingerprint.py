@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachegov.fingerprint import Boundary, Fingerprinter, Label
-from cachegov.scopes import subject_of
-from tools import jsonvalue
-from tools.context import ExecutionContext
+from cachegov.keys.fingerprint import Boundary, Fingerprinter, Label
+from cachegov.keys.scopes import subject_of
+from tools.access.context import ExecutionContext
 from tools.identity.callers import Caller, resolve_attributes
+from tools.values import jsonvalue
 
 SECRET = hmac.new(b"s" * 32, digestmod="sha256")
 text = st.text(alphabet='ab,:"\\\n', max_size=3)

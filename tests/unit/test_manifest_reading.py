@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.manifests import manifest, tool
-from tools import jsonvalue, yamltext
 from tools.errors import ValidationFailed
 from tools.manifests.applying import validate_all
 from tools.manifests.documents import load, read_bytes, read_path
 from tools.manifests.editors import manifest_schema
 from tools.manifests.parsing import to_document
+from tools.values import jsonvalue, yamltext
 
 ROOT = Path(__file__).parents[2]
 CLEAN = """\

@@ -4,9 +4,9 @@ from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cachegov import rollups
 from cachegov.audit.record import Record, first_id_at
 from cachegov.models import Rollup, Tally
+from cachegov.stats import rollups
 
 START = 20_000 * rollups.DAY
 calls = st.tuples(

@@ -9,11 +9,11 @@ import psycopg
 import pytest
 
 from tests.support.waiting import eventually, in_background
+from tools.access.context import ExecutionContext
 from tools.connectors.base import Uncacheable
-from tools.connectors.postgres import proofs, watchers
-from tools.connectors.postgres.proofs import Moment, Proof
-from tools.connectors.postgres.versions import Observation
-from tools.context import ExecutionContext
+from tools.connectors.postgres.freshness import proofs, watchers
+from tools.connectors.postgres.freshness.proofs import Moment, Proof
+from tools.connectors.postgres.freshness.versions import Observation
 from tools.errors import UpstreamError
 
 WAIT = 30

@@ -11,7 +11,6 @@ from django.http import HttpRequest, HttpResponse
 from cachegov.admin.outcomes import REUSED, TONES
 from cachegov.admin.tools import ToolPages
 from toolplane.trial import Answer, call_as
-from tools import yamltext
 from tools.admin import cells
 from tools.admin.fields import MappingField, NameField, names_of
 from tools.admin.pages import FORM, actor_of, page
@@ -21,6 +20,7 @@ from tools.errors import GatewayError
 from tools.identity.callers import Impersonation
 from tools.manifests.kinds import PRODUCTION
 from tools.models import Principal, Resource
+from tools.values import yamltext
 
 MAX_SHOWN_BYTES = 100_000
 

@@ -7,10 +7,10 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHt
 from django.urls import re_path
 from django.views.decorators.csrf import csrf_exempt
 
-from toolplane.api.access import MODULE_PATTERN
-from toolplane.api.http import Request
-from toolplane.api.tools import InvokeView
+from toolplane.api.invoke import InvokeView
 from toolplane.mcp.views import McpView
+from toolplane.web.access import MODULE_PATTERN
+from toolplane.web.exchange import Request
 
 urlpatterns = [
     re_path(r"^mcp/?\Z", McpView.as_view()),

@@ -4,9 +4,9 @@ from django.urls import path, re_path
 
 from toolplane.admin.hosts import ADMIN_PATHS
 from toolplane.api import lean
-from toolplane.api.access import METADATA_PATH, MODULE_PATTERN
 from toolplane.api.management import audit, cache, catalog, description, health, manifests, metrics, tokens
 from toolplane.api.management.views import NoRouteView
+from toolplane.web.access import METADATA_PATH, MODULE_PATTERN
 from tools.manifests.kinds import API_VERSION
 
 _VIEWS = {

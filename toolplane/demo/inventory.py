@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from tools.connectors.postgres.tracking import run_as_admin
-from tools.connectors.postgres.urls import url_problem
+from tools.connectors.postgres.connection.urls import url_problem
+from tools.connectors.postgres.freshness.tracking import run_as_admin
 from tools.errors import ValidationFailed
 
 PASSWORD_VARIABLE = "SAMPLE_INVENTORY_PASSWORD"

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tools.connectors.http.transport import ConnectionFailed, Reply, Request, send
 from tools.errors import UpstreamError
+from tools.http.transport import ConnectionFailed, Reply, Request, send
 
 START_SECONDS = 60
 

@@ -10,11 +10,11 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 from django.db import Error as DatabaseError
 
-from toolplane.installation import check_initialised
+from toolplane.management.installation import check_initialised
 from toolplane.management.terminal import Row, as_table, printable
-from tools import jsonvalue, yamltext
 from tools.errors import ControlUnavailable, GatewayError
 from tools.manifests.documents import MAX_FILE_BYTES, Document, read_bytes, read_path
+from tools.values import jsonvalue, yamltext
 
 # Beyond what any result or manifest may reach, with the reply around it.
 MAX_SHOWN_DEPTH = 400

@@ -4,9 +4,9 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from typing import Any
 
-from cachegov.scopes import scope_of
-from toolplane.installation import check_initialised
+from cachegov.keys.scopes import scope_of
 from toolplane.management.base import GatewayCommand
+from toolplane.management.installation import check_initialised
 from tools.manifests import applying, stored
 from tools.models import Resource
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tools import jsonvalue
+from tools.values import jsonvalue
 
 Row = Mapping[str, Any]
 

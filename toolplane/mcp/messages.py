@@ -7,9 +7,10 @@ import msgspec
 
 from cachegov.audit.record import Record
 from cachegov.entry import Entry, Form, quoted
-from toolplane import __version__, provenance
-from tools import jsonvalue
+from toolplane import __version__
+from toolplane.web import provenance
 from tools.errors import GatewayError, ValidationFailed
+from tools.values import jsonvalue
 
 CURRENT = "2026-07-28"
 # Newest first. These begin with a handshake, which we answer and need not remember.

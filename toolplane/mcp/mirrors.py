@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import Any
 
 from toolplane.mcp.messages import HEADER_MISMATCH, ProtocolError
-from tools import jsonvalue
-from tools.registry import Tool
+from tools.catalog.registry import Tool
+from tools.values import jsonvalue
 
 
 def check_header(environ: Mapping[str, Any], header: str, key: str, expected: Any, *, required: bool = True) -> None:

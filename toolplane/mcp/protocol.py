@@ -5,19 +5,19 @@ from typing import Any
 
 import msgspec
 
-from cachegov import discovery
 from cachegov.audit import trail
 from cachegov.audit.record import Record
 from toolplane import pipeline
-from toolplane.headers import call_options
 from toolplane.mcp import messages, mirrors, search
 from toolplane.mcp.messages import CURRENT, HANDSHAKE_VERSIONS, ProtocolError, Reply, RequestId
-from tools import jsonvalue
-from tools.access import may_call
+from toolplane.web.headers import call_options
+from tools.access.grants import may_call
+from tools.catalog import discovery
+from tools.catalog.registry import find_tool
 from tools.errors import AuthorizationDenied, GatewayError, ToolNotFound, ValidationFailed
 from tools.identity.callers import Caller, Login
-from tools.registry import find_tool
 from tools.tracing import Trace
+from tools.values import jsonvalue
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"

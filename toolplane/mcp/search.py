@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from cachegov import discovery
-from tools import jsonvalue
-from tools.access import may_call
-from tools.catalog import describe
+from tools.access.grants import may_call
+from tools.catalog import discovery
+from tools.catalog.descriptions import describe
+from tools.catalog.registry import find_tool
 from tools.errors import ToolNotFound
 from tools.identity.callers import Caller
-from tools.registry import find_tool
-from tools.schemas import ArgumentSchema
+from tools.values import jsonvalue
+from tools.values.schemas import ArgumentSchema
 
 _NAME = {"type": "string", "description": "The tool's name, as search_tools gave it."}
 DEFINITIONS: list[dict[str, Any]] = [

@@ -12,9 +12,9 @@ from toolplane import pipeline
 from toolplane.mcp import messages
 from toolplane.mcp.messages import ProtocolError, RequestId
 from toolplane.mcp.protocol import Exchange
-from tools import jsonvalue
 from tools.errors import GatewayError, Overloaded, TooLarge
 from tools.identity.callers import Login
+from tools.values import jsonvalue
 
 MAX_RUNNING = 256
 

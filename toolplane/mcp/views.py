@@ -8,12 +8,13 @@ from typing import Any
 from django.http import HttpRequest
 
 from cachegov.audit.record import new_record
-from toolplane import pipeline, provenance
-from toolplane.api.base import GatewayView
-from toolplane.api.http import Response
+from toolplane import pipeline
 from toolplane.mcp import messages
 from toolplane.mcp.messages import MAX_BATCH, ProtocolError, Reply
 from toolplane.mcp.protocol import Exchange
+from toolplane.web import provenance
+from toolplane.web.exchange import Response
+from toolplane.web.views import GatewayView
 from tools.errors import GatewayError, ValidationFailed
 
 _EVENT = b"event: message\ndata: %b\n\n"

@@ -7,11 +7,11 @@ from django import forms
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from tools import yamltext
 from tools.errors import GatewayError
 from tools.manifests import documents
 from tools.manifests.kinds import DEFAULT_TENANT
 from tools.models import OneKind, Tenant, Tool
+from tools.values import yamltext
 
 MAX_SUGGESTIONS = 1000
 Names = Callable[[], Iterable[str]]

@@ -10,7 +10,6 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 
-from tools import yamltext
 from tools.admin import cells
 from tools.admin.editing import ManifestForm, RollBackForm, YamlForm
 from tools.admin.history import REVISION_COLUMNS, manifest_of, revision_cells, revisions_of
@@ -19,6 +18,7 @@ from tools.admin.panels import Button, Code, Difference, Entry, Panel, Table
 from tools.manifests import kinds, stored
 from tools.manifests.applying import difference
 from tools.models import Resource
+from tools.values import yamltext
 
 RECENT_REVISIONS = 8
 

@@ -11,9 +11,9 @@ from tools.admin import cells
 from tools.admin.pages import WRITE, page
 from tools.admin.panels import Button, Panel, Table
 from tools.admin.resources import ResourcePages
+from tools.execution.sources import check_source
 from tools.manifests import kinds
 from tools.models import Resource, SourceCheck
-from tools.sources import check_source
 
 # From the worst down.
 _TONES: dict[str, cells.Tone] = {"error": "bad", "warning": "warning", "ok": "good"}

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tools.access.context import ExecutionContext
 from tools.cancellation import Cancellation
-from tools.context import ExecutionContext
 from tools.manifests.kinds import SourceSpec, ToolSpec
 from tools.redaction import redact
-from tools.schemas import ArgumentRules, ArgumentSchema
 from tools.tracing import Trace
 from tools.upstream import Upstream
+from tools.values.schemas import ArgumentRules, ArgumentSchema
 
 DEFAULT_MAX_BYTES = 16 * 2**20
 

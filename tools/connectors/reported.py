@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from tools import jsonpath, jsonvalue
 from tools.errors import UpstreamRefused
+from tools.values import jsonpath, jsonvalue
 
 MAX_QUOTED = 1000
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, Protocol
 
-from tools import jsonvalue
 from tools.control import topics
 from tools.control.state import state
 from tools.errors import AuthorizationDenied, NotFound
 from tools.keys import keyed_digest
 from tools.manifests.kinds import PRODUCTION, GroupSpec, PrincipalSpec, address
 from tools.models import Approval, Group, PolicyVersion, Principal, Tenant
+from tools.values import jsonvalue
 
 # Principals that have no manifest. No local principal can take such a name.
 JWT_PREFIX = "jwt:"

@@ -7,9 +7,9 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-from tools import jsonvalue
-from tools.connectors.http.transport import Request, send
 from tools.errors import GatewayError, UpstreamUnreachable
+from tools.http.transport import Request, send
+from tools.values import jsonvalue
 
 # Anyone can present an unknown key id, so that may cause a fetch only this often.
 MIN_FETCH_INTERVAL = 1.0

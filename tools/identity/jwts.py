@@ -9,7 +9,6 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from tools import jsonvalue
 from tools.control import topics
 from tools.control.state import state
 from tools.errors import AuthenticationFailed
@@ -19,6 +18,7 @@ from tools.identity.revocations import is_revoked
 from tools.manifests import kinds
 from tools.manifests.parsing import FieldError, convert
 from tools.models import IdentityProvider
+from tools.values import jsonvalue
 
 MAX_TOKEN_LENGTH = 16_384
 # Allowed for a provider whose clock is ahead of ours. Expiry gets none.

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
-from tools import jsonvalue
 from tools.credentials import has_control_character
 from tools.errors import AuthorizationDenied
 from tools.identity.callers import Caller
+from tools.values import jsonvalue
 
 SLOT_NAMES = "{tenant}, {principal}, {role}, {environment}, {attributes.NAME}"
 _SLOT = re.compile(r"\{([\w.-]+)\}")

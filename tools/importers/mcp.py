@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tools.access import source_context
+from tools.access.grants import source_context
 from tools.connectors.mcp import calls
 from tools.errors import NotFound
 from tools.importers.drafts import Destination, Draft, Unsupported, present

@@ -10,7 +10,6 @@ from django.db.models import Max
 from django.utils import timezone
 from msgspec.structs import replace
 
-from tools import jsonvalue, yamltext
 from tools.control.changes import change
 from tools.errors import Conflict, ValidationFailed
 from tools.manifests import kinds
@@ -20,6 +19,7 @@ from tools.manifests.history import History
 from tools.manifests.parsing import FieldError, dump, to_document
 from tools.manifests.references import check_references, references
 from tools.models import Link, Resource, Revision, Tool, new_stamp
+from tools.values import jsonvalue, yamltext
 
 MAX_PROBLEMS_SHOWN = 20
 

@@ -2,14 +2,15 @@
 
 from typing import Any, get_args
 
-from tools import addresses, schemas
 from tools.connectors import connector_for
 from tools.credentials import is_own_secret
+from tools.http import addresses
 from tools.identity import templates
 from tools.identity.callers import RESERVED_PREFIXES
 from tools.manifests import kinds
 from tools.manifests.parsing import FieldError, parse, to_document
 from tools.redaction import rule_problem
+from tools.values import schemas
 
 _EXECUTION_FIELDS = {
     "http": {

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect as types
 
-from tools import jsonvalue
 from tools.errors import ValidationFailed
 from tools.manifests.documents import Document, Step, format_path
 from tools.manifests.kinds import API_VERSION, KINDS, Manifest, Shape
+from tools.values import jsonvalue
 
 M = TypeVar("M", bound=Manifest)
 _YES_NO = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
-from tools import jsonvalue
 from tools.errors import UpstreamError
 from tools.redaction import shapes, texts
 from tools.redaction.rules import REMEMBERED, Place
 from tools.redaction.shapes import Columns, Layout
+from tools.values import jsonvalue
 
 REDACTED = "[redacted]"
 # JSON inside a string of JSON inside a string, and so on. Each layer reads its text again, and is the only recursion.

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from cachegov.audit import reading
 from cachegov.audit.explain import explain
-from cachegov.workers import roll_call
+from cachegov.stats.workers import roll_call
 from toolplane.api.management import replies
 from toolplane.api.management.inputs import Query, optional_text, page_limit
 from toolplane.api.management.views import ManagementView

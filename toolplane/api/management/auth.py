@@ -7,7 +7,7 @@ from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
 from toolplane import pipeline
-from toolplane.api import access
+from toolplane.web import access
 from tools.identity.callers import Caller, Login
 
 

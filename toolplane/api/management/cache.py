@@ -6,9 +6,9 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from cachegov import flush
+from cachegov.invalidation import flush
 from cachegov.models import FlushJob
-from cachegov.stats import current_stats
+from cachegov.stats.totals import current_stats
 from toolplane.api.management import replies
 from toolplane.api.management.inputs import Flag, Query, optional_text
 from toolplane.api.management.views import ManagementView

@@ -5,11 +5,11 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from cachegov import discovery
-from toolplane import provenance
 from toolplane.api.management import replies
 from toolplane.api.management.inputs import Query, optional_text, page_limit
 from toolplane.api.management.views import AuditedView
+from toolplane.web import provenance
+from tools.catalog import discovery
 
 
 class ToolQuery(Query):

@@ -10,10 +10,10 @@ from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from toolplane.api.bodies import Invocation
 from toolplane.api.management import replies
 from toolplane.api.management.manifests import ManifestView
 from toolplane.api.management.views import AuditedView, BaseView
+from toolplane.web.bodies import Invocation
 from tools.manifests.kinds import API_VERSION, KINDS
 
 # A path, its pattern, a method and a view.

@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from rest_framework.settings import api_settings
 
 from toolplane import pipeline
-from toolplane.api import access
+from toolplane.web import access
 from tools.errors import GatewayError, MethodNotAllowed, ValidationFailed
 
 

@@ -9,10 +9,10 @@ from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
-from toolplane.api import bodies
-from tools import jsonvalue
+from toolplane.web import bodies
 from tools.errors import ValidationFailed
 from tools.manifests.documents import read_bytes
+from tools.values import jsonvalue
 
 MAX_MANIFEST_BYTES = 4 * 2**20
 

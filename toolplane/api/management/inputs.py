@@ -8,7 +8,7 @@ import msgspec
 from django.http import QueryDict
 from rest_framework import serializers
 
-from cachegov.discovery import PAGE_SIZE
+from tools.catalog.discovery import PAGE_SIZE
 from tools.errors import ValidationFailed
 from tools.manifests.kinds import Label, Name
 

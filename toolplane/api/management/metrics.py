@@ -10,9 +10,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from rest_framework.request import Request
 
-from cachegov import rollups
 from cachegov.models import FlushIntent, FlushJob, LatencyBucket, Rollup
-from cachegov.stats import current_stats
+from cachegov.stats import rollups
+from cachegov.stats.totals import current_stats
 from toolplane.api.management.views import ManagementView
 
 

@@ -10,9 +10,9 @@ from rest_framework.views import APIView
 from cachegov.audit import trail
 from cachegov.audit.record import new_record
 from toolplane import pipeline
-from toolplane.api import access
 from toolplane.api.management.formats import ChunkedRequest
 from toolplane.api.management.inputs import Query
+from toolplane.web import access
 from tools.control.database import Turns
 from tools.errors import NotFound
 from tools.identity.callers import Caller, Login

@@ -5,12 +5,12 @@ from typing import Any
 from django.conf import settings
 from tqdm import tqdm
 
-from cachegov import flush
 from cachegov.audit import reading
 from cachegov.audit.explain import explain
+from cachegov.invalidation import flush
 from cachegov.models import FlushJob
-from cachegov.stats import current_stats
-from cachegov.workers import roll_call
+from cachegov.stats.totals import current_stats
+from cachegov.stats.workers import roll_call
 from toolplane.management.base import GatewayCommand
 
 # The flush already holds, so the command does not wait for ever for a Celery worker that is not there.

@@ -2,13 +2,14 @@ import os
 from argparse import ArgumentParser
 from typing import Any
 
-from cachegov import background, intents
+from cachegov.invalidation import intents
+from cachegov.jobs import background
 from toolplane.management.base import MAX_SHOWN_DEPTH, GatewayCommand
 from toolplane.trial import call_as
-from tools import jsonvalue
 from tools.errors import ValidationFailed
 from tools.identity.callers import Impersonation
 from tools.manifests.kinds import PRODUCTION
+from tools.values import jsonvalue
 
 
 class Command(GatewayCommand):

@@ -15,8 +15,8 @@ from toolplane import server
 from toolplane.demo import inventory, tour
 from toolplane.demo.environment import ERP_TOKEN_VARIABLE
 from toolplane.demo.erp import SampleErp
-from toolplane.installation import initialise
 from toolplane.management.base import GatewayCommand
+from toolplane.management.installation import initialise
 from tools.errors import Conflict, GatewayError, ValidationFailed
 from tools.identity import tokens
 from tools.manifests.applying import apply

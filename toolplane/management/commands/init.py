@@ -3,8 +3,8 @@ from typing import Any
 from django.conf import settings
 from django.db import connection
 
-from toolplane.installation import initialise
 from toolplane.management.base import GatewayCommand
+from toolplane.management.installation import initialise
 
 
 class Command(GatewayCommand):

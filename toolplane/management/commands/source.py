@@ -3,10 +3,10 @@ from dataclasses import asdict
 from typing import Any
 
 from toolplane.management.base import GatewayCommand
-from tools.connectors.postgres import tracking
+from tools.connectors.postgres.freshness import tracking
 from tools.errors import GatewayError, ValidationFailed
+from tools.execution.sources import check_source, get_source
 from tools.manifests.kinds import PRODUCTION
-from tools.sources import check_source, get_source
 
 
 class Command(GatewayCommand):

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from cachegov.audit.record import new_record
-from cachegov.background import Background
+from cachegov.jobs.background import Background
 from toolplane import pipeline
 from toolplane.management.base import GatewayCommand
 from toolplane.mcp.stdio import StdioServer

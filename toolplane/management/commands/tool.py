@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from toolplane.installation import check_initialised
+from toolplane.management.installation import check_initialised
 from toolplane.management.manifests import KindCommand
 from tools.manifests import stored
 

@@ -1,7 +1,7 @@
 from typing import Any
 
 from cachegov.audit.verify import verify
-from cachegov.workers import roll_call
+from cachegov.stats.workers import roll_call
 from toolplane.management.base import GatewayCommand
 from tools.errors import GatewayError
 

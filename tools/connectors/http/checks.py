@@ -2,12 +2,13 @@
 
 import re
 
-from tools import addresses, jsonpath
 from tools.connectors.http.requests import SLOT, header_key, is_protected_header, location_of
 from tools.credentials import has_control_character
+from tools.http import addresses
 from tools.identity import templates
 from tools.manifests.kinds import Auth, SourceSpec, ToolSpec
 from tools.manifests.parsing import FieldError
+from tools.values import jsonpath
 
 _FRAMING_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
 

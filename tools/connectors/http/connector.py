@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from tools.access.context import ExecutionContext
 from tools.connectors.base import DEFAULT_MAX_BYTES, Call, Connector, Finding, Result, SourceState, Target
 from tools.connectors.http import checks, watermarks
 from tools.connectors.http.requests import argument_rules, build_request, context_headers
 from tools.connectors.http.results import result_of
-from tools.connectors.http.transport import BrokenReply, ConnectionFailed, Reply, Request, send
-from tools.context import ExecutionContext
 from tools.errors import GatewayError
+from tools.http.transport import BrokenReply, ConnectionFailed, Reply, Request, send
 from tools.manifests.kinds import SourceSpec, ToolSpec
-from tools.schemas import ArgumentRules
+from tools.values.schemas import ArgumentRules
 
 RETRY_PAUSE_SECONDS = 0.05
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 
-from tools.connectors.http.transport import Reply
+from tools.http.transport import Reply
 
 
 def seconds_until(date: str, reply: Reply) -> float | None:

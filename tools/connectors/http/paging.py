@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs, parse_qsl, unquote, urljoin, urlsplit
 
-from tools import jsonvalue
 from tools.connectors.base import Call
 from tools.connectors.http.requests import SLOT, argument_in, location_of
-from tools.connectors.http.transport import Reply, Request
+from tools.http.transport import Reply, Request
+from tools.values import jsonvalue
 
 # Parameters that say where a page starts, as opposed to what is listed or how much of it.
 _POSITION = re.compile(

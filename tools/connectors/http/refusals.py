@@ -4,7 +4,6 @@ import re
 
 from tools.connectors.http import dates
 from tools.connectors.http.replies import Body
-from tools.connectors.http.transport import Reply
 from tools.connectors.reported import Quoting
 from tools.errors import (
     Conflict,
@@ -18,6 +17,7 @@ from tools.errors import (
     UpstreamUnreachable,
     ValidationFailed,
 )
+from tools.http.transport import Reply
 
 _ABOUT_ARGUMENTS: dict[int, type[GatewayError]] = {
     400: ValidationFailed,

@@ -8,9 +8,9 @@ from email.message import Message
 from functools import cached_property, lru_cache
 from typing import Any
 
-from tools import jsonpath, jsonvalue
-from tools.connectors.http.transport import Reply
 from tools.errors import UpstreamError
+from tools.http.transport import Reply
+from tools.values import jsonpath, jsonvalue
 
 _OPENS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _OPENS_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body)\b", re.IGNORECASE)

@@ -5,16 +5,17 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from tools import addresses, jsonvalue
+from tools.access.context import ExecutionContext
 from tools.connectors.base import Target
 from tools.connectors.http import styles
-from tools.connectors.http.transport import Request
-from tools.context import ExecutionContext
 from tools.credentials import has_control_character
 from tools.errors import Misconfigured, ValidationFailed
+from tools.http import addresses
+from tools.http.transport import Request
 from tools.identity import templates
 from tools.manifests.kinds import Execution, Location, ToolSpec
-from tools.schemas import ArgumentRules, member_names
+from tools.values import jsonvalue
+from tools.values.schemas import ArgumentRules, member_names
 
 SLOT = re.compile(r"\{([^{}]+)\}")
 FORM = "application/x-www-form-urlencoded"

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tools import jsonpath, jsonvalue
 from tools.connectors import reported
 from tools.connectors.base import Call, Result
 from tools.connectors.http import dates, refusals, replies, storing
 from tools.connectors.http.paging import paging_of
-from tools.connectors.http.transport import BrokenReply, Reply, Request
 from tools.errors import GatewayError, OutcomeUnknown, UpstreamError
+from tools.http.transport import BrokenReply, Reply, Request
 from tools.upstream import Upstream
+from tools.values import jsonpath, jsonvalue
 
 MAX_HEADER_LENGTH = 4096
 _PENDING = "The source has accepted the request, but has not finished it."

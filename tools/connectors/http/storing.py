@@ -4,8 +4,8 @@ import re
 
 from tools.connectors.http import dates
 from tools.connectors.http.replies import Body
-from tools.connectors.http.transport import Reply, Request
 from tools.connectors.reported import apparent_error
+from tools.http.transport import Reply, Request
 from tools.manifests.kinds import Cache
 
 _DIRECTIVE = re.compile(r"""([\w-]+)\s*(?:=\s*(?:"([^"]*)"|([^\s,]*)))?""")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from tools.jsonvalue import as_text, encode
 from tools.manifests.kinds import ParameterStyle
+from tools.values.jsonvalue import as_text, encode
 
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 

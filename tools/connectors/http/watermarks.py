@@ -6,16 +6,17 @@ from time import monotonic
 
 from cachetools import LRUCache, cached
 
-from tools import addresses, jsonvalue
+from tools.access.context import ExecutionContext
 from tools.connectors.base import Uncacheable
 from tools.connectors.http import refusals, replies
 from tools.connectors.http.requests import context_headers
-from tools.connectors.http.transport import Request, send
 from tools.connectors.reported import UNQUOTED, apparent_error
-from tools.context import ExecutionContext
 from tools.errors import GatewayError
+from tools.http import addresses
+from tools.http.transport import Request, send
 from tools.keys import keyed_digest
 from tools.manifests.kinds import Watermark
+from tools.values import jsonvalue
 
 TIMEOUT_SECONDS = 2.0
 RETRY_SECONDS = 1.0

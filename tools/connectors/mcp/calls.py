@@ -13,14 +13,14 @@ from mcp import ClientSession
 from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 from pydantic import RootModel
 
-from tools import jsonvalue
+from tools.access.context import ExecutionContext
 from tools.connectors import eventloop
 from tools.connectors.base import DEFAULT_MAX_BYTES, Call
 from tools.connectors.http.requests import context_headers
 from tools.connectors.mcp import failures, sessions, wire
 from tools.connectors.reported import UNQUOTED, Quoting, apparent_error, check_success
-from tools.context import ExecutionContext
 from tools.errors import UpstreamError, ValidationFailed
+from tools.values import jsonvalue
 
 MAX_ROUNDS = 10
 MAX_LIST_BYTES = 64 * 2**20

@@ -3,17 +3,17 @@
 import time
 from typing import Any
 
+from tools.access.context import ExecutionContext
 from tools.connectors.base import Call, Connector, Finding, Result
 from tools.connectors.http import checks
 from tools.connectors.http.connector import RETRY_PAUSE_SECONDS
 from tools.connectors.http.requests import header_key
 from tools.connectors.mcp import results
 from tools.connectors.reported import apparent_error
-from tools.context import ExecutionContext
 from tools.errors import GatewayError, UpstreamUnreachable
 from tools.manifests.kinds import SourceSpec, ToolSpec
 from tools.manifests.parsing import FieldError
-from tools.schemas import ArgumentRules
+from tools.values.schemas import ArgumentRules
 
 INSPECT_SECONDS = 15
 

@@ -4,10 +4,10 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeou
 from mcp_types import INVALID_PARAMS
 
 from tools.connectors.http import refusals
-from tools.connectors.http.transport import ConnectionFailed
 from tools.connectors.mcp.wire import Operation
 from tools.connectors.reported import UNQUOTED, Quoting, refusal
 from tools.errors import GatewayError, UpstreamError, UpstreamTimeout, ValidationFailed
+from tools.http.transport import ConnectionFailed
 
 # A missing client capability, and a request that the user open a URL.
 _NEEDS_INPUT = (-32021, -32042)

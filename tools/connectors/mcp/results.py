@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tools import jsonvalue
 from tools.redaction import REDACTED, redact, unredactable
+from tools.values import jsonvalue
 
 _OWN_MEMBERS = ("content", "structuredContent", "isError")
 _BLOCK_MEMBERS = {"text": {"type", "text", "annotations"}, "resource": {"type", "resource", "annotations"}}

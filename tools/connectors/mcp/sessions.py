@@ -10,9 +10,9 @@ from mcp import Client, ClientSession
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import Implementation
 
-from tools.connectors.http.transport import ConnectionFailed
 from tools.connectors.mcp import failures, wire
 from tools.errors import GatewayError, Overloaded
+from tools.http.transport import ConnectionFailed
 
 MAX_SESSIONS = 1024
 IDLE_SECONDS = 600.0

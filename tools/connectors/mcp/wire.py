@@ -9,7 +9,7 @@ from functools import cache
 import httpx2
 
 from tools.connectors.base import DEFAULT_MAX_BYTES
-from tools.connectors.http.transport import Reply
+from tools.http.transport import Reply
 
 # The SDK's warnings and errors quote what the upstream sent. Its session logs under the name `client`.
 for _name in ("mcp", "client", "httpx2", "httpcore2"):

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from tools.connectors.postgres.declared import declare
-from tools.connectors.postgres.failures import SqlRefused
-from tools.connectors.postgres.grammar import MAX_SQL_BYTES
-from tools.connectors.postgres.urls import url_problem
+from tools.connectors.postgres.connection.failures import SqlRefused
+from tools.connectors.postgres.connection.urls import url_problem
+from tools.connectors.postgres.query.declared import declare
+from tools.connectors.postgres.query.grammar import MAX_SQL_BYTES
 from tools.manifests.kinds import SourceSpec, ToolSpec
 from tools.manifests.parsing import FieldError
 

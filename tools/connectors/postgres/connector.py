@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from tools.access.context import ExecutionContext
 from tools.connectors.base import Call, Connector, Finding, Result, SourceState, Target
-from tools.connectors.postgres import checks, inspection, running, versions
-from tools.connectors.postgres.proofs import decode_proof
-from tools.connectors.postgres.redaction import redact_tables
-from tools.connectors.postgres.watchers import watcher_for
-from tools.context import ExecutionContext
+from tools.connectors.postgres import checks, inspection, running
+from tools.connectors.postgres.freshness import versions
+from tools.connectors.postgres.freshness.proofs import decode_proof
+from tools.connectors.postgres.freshness.watchers import watcher_for
+from tools.connectors.postgres.results.redaction import redact_tables
 from tools.manifests.kinds import SourceSpec, ToolSpec
 
 

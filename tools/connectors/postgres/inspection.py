@@ -7,13 +7,13 @@ from typing import Any
 import psycopg
 from django.db import connection as control
 
+from tools.access.context import ExecutionContext
 from tools.connectors.base import Finding
-from tools.connectors.postgres import proofs
-from tools.connectors.postgres.failures import failure_of
-from tools.connectors.postgres.link import Link
-from tools.connectors.postgres.pools import ConnectionFailed, borrow
-from tools.connectors.postgres.statements import own
-from tools.context import ExecutionContext
+from tools.connectors.postgres.connection.failures import failure_of
+from tools.connectors.postgres.connection.link import Link
+from tools.connectors.postgres.connection.pools import ConnectionFailed, borrow
+from tools.connectors.postgres.connection.statements import own
+from tools.connectors.postgres.freshness import proofs
 from tools.errors import GatewayError
 from tools.manifests.kinds import SourceSpec
 

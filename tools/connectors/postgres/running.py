@@ -8,17 +8,19 @@ import psycopg
 from psycopg.sql import quote
 
 from tools.connectors.base import Call, Result
-from tools.connectors.postgres import cursors, footprints, transactions
-from tools.connectors.postgres.columns import columns_of
-from tools.connectors.postgres.declared import Declared, Slot, declare
-from tools.connectors.postgres.failures import DatabaseDenied, Overtaken, failure_of
-from tools.connectors.postgres.link import OWN_SQL_SETTINGS, Link
-from tools.connectors.postgres.names import check_names
-from tools.connectors.postgres.pages import Page
-from tools.connectors.postgres.parameters import bind
-from tools.connectors.postgres.pools import borrow
-from tools.connectors.postgres.queries import Query, check_query
-from tools.connectors.postgres.statements import Statement, own, own_sql
+from tools.connectors.postgres.connection import transactions
+from tools.connectors.postgres.connection.failures import DatabaseDenied, Overtaken, failure_of
+from tools.connectors.postgres.connection.link import OWN_SQL_SETTINGS, Link
+from tools.connectors.postgres.connection.pools import borrow
+from tools.connectors.postgres.connection.statements import Statement, own, own_sql
+from tools.connectors.postgres.freshness import footprints
+from tools.connectors.postgres.query.declared import Declared, Slot, declare
+from tools.connectors.postgres.query.names import check_names
+from tools.connectors.postgres.query.parameters import bind
+from tools.connectors.postgres.query.queries import Query, check_query
+from tools.connectors.postgres.results import cursors
+from tools.connectors.postgres.results.columns import columns_of
+from tools.connectors.postgres.results.pages import Page
 
 READ_ATTEMPTS = 3
 # No sweep can tell that a schema version has moved on, so entries must not stay for ever.

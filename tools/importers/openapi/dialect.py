@@ -6,10 +6,10 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from tools import jsonvalue
 from tools.importers.drafts import Unsupported
 from tools.importers.openapi.document import ApiDocument, mapping, sequence, text
-from tools.schemas import schema_problem
+from tools.values import jsonvalue
+from tools.values.schemas import schema_problem
 
 Schema = dict[str, Any]
 # Copies can nest, so a small document could otherwise ask for exponentially many.

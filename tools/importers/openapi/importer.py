@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from tools import addresses
 from tools.connectors.http.checks import supplied_headers
 from tools.connectors.http.requests import header_key
 from tools.errors import ValidationFailed
+from tools.http import addresses
 from tools.importers.drafts import Destination, Draft, Unsupported, present
 from tools.importers.openapi.arguments import Arguments
 from tools.importers.openapi.bundling import Bundle, Components

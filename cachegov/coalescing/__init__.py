@@ -1,0 +1,1 @@
+"""One computation for each key: within a process, and across processes."""

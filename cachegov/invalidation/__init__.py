@@ -1,0 +1,1 @@
+"""Flushes, and deleting the entries that they leave unreachable."""

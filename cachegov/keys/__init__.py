@@ -1,0 +1,1 @@
+"""What goes into a key, and who shares it."""

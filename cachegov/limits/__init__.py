@@ -1,0 +1,1 @@
+"""How many calls may run, wait and arrive."""

@@ -1,0 +1,1 @@
+"""The cache's figures, for all workers together."""

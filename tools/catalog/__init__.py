@@ -1,0 +1,1 @@
+"""The tools that exist: one at a time for calls, and in pages for discovery."""

@@ -1,0 +1,1 @@
+"""Connections, and the transaction in which a call runs."""

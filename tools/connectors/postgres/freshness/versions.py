@@ -1,0 +1,65 @@
+"""A source's schema version: a digest of its catalogs, observed again when they may have changed."""
+
+from concurrent.futures import Future
+from functools import partial
+from time import monotonic
+from typing import NamedTuple
+
+from tools.connectors.postgres.connection.link import BEGIN_READ, Link
+from tools.connectors.postgres.connection.statements import own
+from tools.connectors.postgres.freshness import proofs
+from tools.connectors.postgres.freshness.proofs import Moment, Proof
+from tools.control.database import writer
+from tools.models import SchemaVersion
+
+# An observation that takes longer than this is not repeated for every commit.
+_QUICK_SECONDS = 0.05
+_MAX_PAUSE_SECONDS = 2.0
+# The log misses a few changes, such as a partition's pending detachment.
+_RECHECK_SECONDS = 2.0
+_recorded: dict[tuple[str, str], str] = {}
+
+
+class Observation(NamedTuple):
+    version: str
+    proof: Proof
+    began: float
+    took: float
+
+    def is_due(self, now: Moment, *, is_vouched: bool) -> bool:
+        """Exactness never rests on this: each entry has a proof of its own."""
+        if now == self.proof.moment and not now.is_standby:
+            return False
+        age = monotonic() - self.began
+        if is_vouched or now.is_standby:
+            return age >= _RECHECK_SECONDS
+        return self.took < _QUICK_SECONDS or age >= min(10 * self.took, _MAX_PAUSE_SECONDS)
+
+
+def observe(link: Link) -> Observation:
+    began = monotonic()
+    link.run(BEGIN_READ)
+    moment, version = proofs.read_moment(link), link.ask_aside(own("version"))
+    is_tracked = not moment.is_standby and proofs.is_installed(link)
+    proof = proofs.prove(link, moment, []) if is_tracked else Proof(moment)
+    link.run("ROLLBACK")
+    return Observation(version, proof, began, monotonic() - began)
+
+
+def record(source: str, environment: str, version: str) -> None:
+    """Returns at once, and writes only on a change."""
+    place = source, environment
+    if _recorded.get(place) != version:
+        _recorded[place] = version
+        writer.start(partial(_write, *place, version)).add_done_callback(partial(_retry_if_failed, place))
+
+
+def _write(source: str, environment: str, version: str) -> None:
+    last = SchemaVersion.objects.filter(source=source, environment=environment).order_by("id").last()
+    if last is None or last.version != version:
+        SchemaVersion.objects.create(source=source, environment=environment, version=version)
+
+
+def _retry_if_failed(place: tuple[str, str], written: Future[None]) -> None:
+    if written.exception():
+        _recorded.pop(place, None)

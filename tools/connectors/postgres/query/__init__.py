@@ -1,0 +1,1 @@
+"""Which SQL may run, and with which parameters."""

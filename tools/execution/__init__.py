@@ -1,0 +1,1 @@
+"""Running a tool, and checking a source."""

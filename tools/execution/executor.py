@@ -1,0 +1,134 @@
+"""Runs a tool once: the source, then plugins, the output schema and redaction."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from tools.access.grants import Grant
+from tools.cancellation import Cancellation
+from tools.catalog.registry import Tool
+from tools.connectors.base import Call, Result, Target
+from tools.errors import OutcomeUnknown, ResultWithheld, UpstreamError
+from tools.execution.plugins import PluginRun
+from tools.keys import keyed_digest
+from tools.redaction import mentions
+from tools.tracing import Trace
+from tools.upstream import Upstream, filtered
+from tools.values import jsonvalue
+from tools.values.schemas import check_result
+
+
+class ToolReportedError(UpstreamError):
+    """An upstream MCP server answered with `isError`."""
+
+    name = "TOOL_ERROR"
+    suggestion = "Read the tool's message, and correct the call."
+
+
+@dataclass(frozen=True, slots=True)
+class Product:
+    result: Result
+    body: bytes
+    evidence: dict[str, Any]
+
+
+def target_of(grant: Grant) -> Target:
+    return Target(grant.tool.spec, grant.tool.source, grant.caller.environment, grant.context)
+
+
+def execute(
+    grant: Grant, canonical_arguments: bytes, audience: str, trace: Trace, cancellation: Cancellation
+) -> Product:
+    tool, context, caller = grant.tool, grant.context, grant.caller
+    deadline = monotonic() + tool.spec.execution.timeout_ms / 1000
+    plugins = PluginRun(tool.bindings, deadline, cancellation, trace)
+    call = Call(
+        target=target_of(grant),
+        schema=tool.arguments,
+        # Read back from the very bytes that are in the key, so that the source gets nothing that the key lacks.
+        arguments=jsonvalue.restore(canonical_arguments),
+        deadline=deadline,
+        cancellation=cancellation,
+        trace=trace,
+        audience=audience,
+        owner=keyed_digest(
+            "owner", jsonvalue.encode([caller.tenant, caller.principal, caller.rights, caller.policy_version])
+        ),
+        is_filtered=bool(context.redactions or tool.bindings),
+        process_raw=plugins.process_raw if plugins.raw else None,
+    )
+    result = _run(tool, call)
+    upstream = result.upstream
+    before = (
+        (result.unprocessed or jsonvalue.encode(result.value))
+        if call.is_filtered and upstream and upstream.is_news
+        else None
+    )
+    try:
+        value, redacted = _filter(result, tool, context.redactions, plugins)
+    except UpstreamError as error:
+        if not tool.spec.writes:
+            raise
+        withheld = (
+            OutcomeUnknown(error.message)
+            if result.is_pending
+            else ResultWithheld(
+                f"The write succeeded, but its result cannot be given. {error.message}", "Do not repeat it."
+            )
+        )
+        withheld.upstream = upstream and (Upstream(upstream.status) if call.is_filtered else upstream)
+        raise withheld from None
+
+    body = jsonvalue.encode(value)
+    if upstream and before is not None:
+        upstream = filtered(upstream, before, body, partial(mentions, fields=context.redactions), call.arguments)
+    evidence = {
+        "rowCount": len(value) if result.row_count is None and isinstance(value, list) else result.row_count,
+        "byteCount": len(body),
+        "truncated": result.truncated,
+        "redacted": sorted(redacted),
+        "filters": sorted(tool.arguments.names.intersection(call.arguments)) + context.filters,
+        "sourceTime": result.source_time,
+        "traceId": trace.trace_id,
+    }
+    is_mcp = result.is_mcp and isinstance(value, dict) and isinstance(value.get("content"), list)
+    unstorable = "plugin_failed" if plugins.skipped else result.unstorable
+    return Product(
+        replace(result, value=value, is_mcp=is_mcp, unstorable=unstorable, upstream=upstream), body, evidence
+    )
+
+
+def _run(tool: Tool, call: Call) -> Result:
+    try:
+        result = tool.connector.run(call)
+    except UpstreamError as error:
+        if tool.spec.writes and error.upstream is None:
+            error.suggestion = "This tool writes, so check whether the write happened before you repeat it."
+        raise
+    if result.is_mcp and result.value.get("isError"):
+        raise _reported_error(result.value, quote=not call.is_filtered)
+    return result
+
+
+def _filter(result: Result, tool: Tool, fields: tuple[str, ...], plugins: PluginRun) -> tuple[Any, set[str]]:
+    """Redacts before the plugins, which could rename or copy a field, and after them, since they could add one."""
+    value, redacted = result.value, set[str]()
+    if plugins.after:
+        if fields:
+            value, redacted = tool.connector.redact(value, fields, result.found_under)
+        value = plugins.process_result(value)
+    if tool.output_validator and not redacted:
+        check_result(tool.output_validator, tool.connector.structured(value))
+    if fields:
+        value, found = tool.connector.redact(value, fields, result.found_under)
+        redacted |= found
+    return value, redacted
+
+
+def _reported_error(result: dict[str, Any], *, quote: bool) -> ToolReportedError:
+    texts = [block["text"] for block in result.get("content", ()) if quote and block.get("type") == "text"]
+    error = ToolReportedError(" ".join(texts)[:2000] or "The tool reported an error.")
+    if quote:
+        error.mcp_result = jsonvalue.encode(result)
+    return error

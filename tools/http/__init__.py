@@ -1,0 +1,1 @@
+"""The gateway's own HTTP requests, to sources, plugins and identity providers."""

@@ -1,0 +1,1 @@
+"""JSON and YAML values, their paths and their schemas."""
