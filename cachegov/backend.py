@@ -44,10 +44,10 @@ def _build() -> Backend:
         # A process without Redis is spared the time and memory of these imports.
         from django_redis import get_redis_connection
 
-        from cachegov.store.connection import RedisLink
+        from cachegov.store.connection import RedisConnection
         from cachegov.store.redis import RedisStore
 
-        link = RedisLink(get_redis_connection("entries"))
+        link = RedisConnection(get_redis_connection("entries"))
         store = RedisStore(link, redis_namespace(), derive_key("entries"))
         limits: LocalLimits = RedisLimits(link, redis_namespace())
     else:

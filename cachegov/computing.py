@@ -8,14 +8,14 @@ from functools import partial
 from math import inf
 
 from cachegov.backend import backend
-from cachegov.coalescing.leases import Computed
+from cachegov.coalescing.leases import Computation
 from cachegov.entry import Entry, Form, quoted
 from cachegov.invalidation.intents import run_and_flush
 from cachegov.keys.plans import Plan
 from tools.access.grants import Grant
 from tools.cancellation import Cancellation
 from tools.errors import RateLimited
-from tools.execution.executor import Product, execute
+from tools.execution.executor import FilteredResult, execute
 from tools.keys import keyed_digest
 from tools.tracing import Trace
 from tools.values import jsonvalue
@@ -34,7 +34,7 @@ def check_rate(grant: Grant) -> None:
 
 def compute(
     plan: Plan, canonical_arguments: bytes, request_id: str, trace: Trace, cancellation: Cancellation
-) -> Computed:
+) -> Computation:
     grant = plan.grant
     cancellation.check()
     # A write that was sent is seen through, even if its caller has left.
@@ -43,7 +43,7 @@ def compute(
         began = time.monotonic()
         product = run_and_flush(grant, partial(execute, grant, canonical_arguments, plan.audience, trace, stop))
         seconds = time.monotonic() - began
-    return Computed(_entry(plan, product, request_id, seconds), began, product.result.unstorable)
+    return Computation(_entry(plan, product, request_id, seconds), began, product.result.unstorable)
 
 
 @contextmanager
@@ -66,7 +66,7 @@ def _limit_name(grant: Grant, per_principal: bool) -> str:
     return f"{grant.tool.name}:{keyed_digest('limits', who)}" if per_principal else grant.tool.name
 
 
-def _entry(plan: Plan, product: Product, request_id: str, seconds: float) -> Entry:
+def _entry(plan: Plan, product: FilteredResult, request_id: str, seconds: float) -> Entry:
     result, now = product.result, time.time()
     life = min(
         plan.grant.tool.spec.cache.ttl_seconds or inf,

@@ -12,7 +12,7 @@ from msgspec import Struct
 from cachegov.audit.record import Record
 from cachegov.backend import backend, seats
 from cachegov.coalescing.flights import Flight, Flights
-from cachegov.coalescing.leases import Computed
+from cachegov.coalescing.leases import Computation
 from cachegov.computing import compute
 from cachegov.entry import Entry, Failure
 from cachegov.invalidation import intents
@@ -31,7 +31,7 @@ BEAT_SECONDS = 1.0
 MAX_QUEUE_SECONDS = 5.0
 logger = logging.getLogger(__name__)
 _pools = SourcePools()
-_flights: Flights[Computed] = Flights()
+_flights: Flights[Computation] = Flights()
 
 
 class Want(Struct):
@@ -88,15 +88,15 @@ def obtain(want: Want) -> Generator[None, None, Entry]:
     return computed.entry
 
 
-def _fly(want: Want, *, insist: bool) -> Generator[None, None, Computed | None]:
+def _fly(want: Want, *, insist: bool) -> Generator[None, None, Computation | None]:
     """None if the flight's outcome does not apply to this request."""
     grant, record = want.plan.grant, want.record
     leading = False
 
-    def start(abandoned: Cancellation) -> Future[Computed]:
+    def start(abandoned: Cancellation) -> Future[Computation]:
         nonlocal leading
         leading = True
-        work: Callable[[Cancellation], Computed]
+        work: Callable[[Cancellation], Computation]
         work = partial(compute, want.plan, want.canonical_arguments, record.id, want.trace or Trace(record.id))
         if not want.bypass:
             work = partial(backend().leases.compute_once, want.name, work, rejected=want.rejected, insist=insist)
@@ -123,7 +123,7 @@ def _fly(want: Want, *, insist: bool) -> Generator[None, None, Computed | None]:
     return computed if _applies(want, computed) else None
 
 
-def _wait(flight: Flight[Computed], deadline: float) -> Generator[None, None, GatewayError | None]:
+def _wait(flight: Flight[Computation], deadline: float) -> Generator[None, None, GatewayError | None]:
     while True:
         try:
             error = flight.future.exception(min(BEAT_SECONDS, deadline - monotonic()))
@@ -145,7 +145,7 @@ def _deadline(want: Want) -> float:
     return want.arrived + (want.timeout or 2 * allowed + MAX_QUEUE_SECONDS + settings.CACHE_LEASE_SECONDS)
 
 
-def _applies(want: Want, computed: Computed) -> bool:
+def _applies(want: Want, computed: Computation) -> bool:
     """A computation that began before this request may have missed a commit that the request must see."""
     if computed.began is not None and computed.began >= want.arrived:
         return True
@@ -168,7 +168,7 @@ def _note_reuse(record: Record, outcome: str, entry: Entry) -> None:
     record.origin_id, record.saved_micros = entry.origin, entry.compute_micros
 
 
-def _contain(work: Callable[[Cancellation], Computed], abandoned: Cancellation, request_id: str) -> Computed:
+def _contain(work: Callable[[Cancellation], Computation], abandoned: Cancellation, request_id: str) -> Computation:
     try:
         return work(abandoned)
     except GatewayError:

@@ -11,7 +11,7 @@ from tools.values import jsonvalue
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class TrialReply:
     # JSON.
     result: bytes
     provenance: dict[str, Any]
@@ -26,7 +26,7 @@ def call_as(
     *,
     role: str | None = None,
     no_cache: bool = False,
-) -> Answer:
+) -> TrialReply:
     record = new_record(interface, "call")
     record.via = login.operator
     try:
@@ -37,4 +37,4 @@ def call_as(
         pipeline.run(pipeline.ToolCall(login, caller, name, arguments, role, None, no_cache), record)
     )
     upstream = jsonvalue.restore(entry.upstream) if entry.upstream else None
-    return Answer(entry.body, jsonvalue.restore(provenance.of_answer(record, entry)), upstream)
+    return TrialReply(entry.body, jsonvalue.restore(provenance.of_answer(record, entry)), upstream)

@@ -9,13 +9,13 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 
 from cachegov.invalidation.flush import flush, select
-from cachegov.invalidation.sweep import Selection
+from cachegov.invalidation.sweep import FlushTarget
 from cachegov.models import FlushJob
 from tools.admin import cells
 from tools.admin.fields import NameField, module_names, names_of, tenant_names
 from tools.admin.history import HistoryPages
 from tools.admin.pages import FORM, Filters, actor_of, page
-from tools.admin.panels import Entry, Facts
+from tools.admin.panels import Facts, FormPanel
 from tools.errors import GatewayError
 from tools.models import Tool
 
@@ -33,7 +33,7 @@ class FlushForm(forms.Form):
     all = forms.BooleanField(label="Or every tool", required=False)
     tenant = NameField(tenant_names, label="Only for the tenant", required=False, help_text="Empty means every tenant.")
 
-    def selection(self) -> Selection | None:
+    def selection(self) -> FlushTarget | None:
         if not self.is_valid():
             return None
         given = self.cleaned_data
@@ -70,7 +70,7 @@ class FlushPages(HistoryPages):
         question = f"Flush {FlushJob(**selection._asdict())}{'' if selection.tenant else ', for every tenant'}?"
         note = "The next call for each of these entries goes to its source."
         return self.render(
-            request, "Confirm", Entry(forms.Form(), "Flush now", style="danger", title=question, note=note)
+            request, "Confirm", FormPanel(forms.Form(), "Flush now", style="danger", title=question, note=note)
         )
 
     @page("<int:pk>/change/", "change")
@@ -82,7 +82,9 @@ class FlushPages(HistoryPages):
         return response
 
     def _ask(self, request: HttpRequest, form: FlushForm) -> HttpResponse:
-        return self.render(request, "New", Entry(form, "Continue", self.url("confirm"), "get", title="What to flush"))
+        return self.render(
+            request, "New", FormPanel(form, "Continue", self.url("confirm"), "get", title="What to flush")
+        )
 
     def _cells(self, job: FlushJob) -> Sequence[object]:
         state = cells.badge("done", "good") if job.finished_at else cells.meter(job.progress)

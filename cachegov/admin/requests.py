@@ -20,7 +20,7 @@ from cachegov.models import AuditRecord
 from cachegov.stats.workers import roll_call
 from tools.admin import cells
 from tools.admin.pages import PAGE_SIZE, BulkAction, Pages, page, query_with
-from tools.admin.panels import Button, Entry, Facts, Panel, Table
+from tools.admin.panels import Button, Facts, FormPanel, Panel, Table
 from tools.errors import ValidationFailed
 
 REUSES_SHOWN = 10
@@ -109,7 +109,7 @@ class RequestPages(Pages):
     def compare(self, request: HttpRequest) -> HttpResponse:
         form = CompareForm(request.GET if "b" in request.GET else None, initial=request.GET.dict())
         if not form.is_valid():
-            question = Entry(form, "Compare", method="get", title="Which part of the key differs?")
+            question = FormPanel(form, "Compare", method="get", title="Which part of the key differs?")
             return self.render(request, "Compare", question)
         one, other = get_record(form.cleaned_data["a"]), get_record(form.cleaned_data["b"])
         changed, sides = differences(one, other), (parts_of(one), parts_of(other))
@@ -166,14 +166,14 @@ def _evidence(origin: AuditRecord | None) -> Facts:
 def _evidence_rows(provenance: dict[str, Any]) -> Iterator[tuple[str, object]]:
     evidence = provenance["evidence"]
     rows = "" if evidence["rowCount"] is None else f"{evidence['rowCount']:,} rows, "
-    yield "Computed (UTC)", cells.moment(datetime.fromisoformat(provenance["computedAt"]))
+    yield "Computation (UTC)", cells.moment(datetime.fromisoformat(provenance["computedAt"]))
     expiry = provenance["expiresAt"]
     yield "Expires (UTC)", cells.moment(datetime.fromisoformat(expiry)) if expiry else "not by time"
     yield "Size", f"{rows}{evidence['byteCount']:,} bytes{', truncated' * evidence['truncated']}"
     yield "Redacted", cells.listed(evidence["redacted"], 50)
     yield "Filters", cells.listed(evidence["filters"], 50)
     yield "Source's time", evidence["sourceTime"] or cells.NOTHING
-    yield "Computed in trace", cells.code(evidence["traceId"])
+    yield "Computation in trace", cells.code(evidence["traceId"])
 
 
 def _part(value: str, differs: bool) -> str:

@@ -19,7 +19,7 @@ from cachegov.stats.rollups import ALL_TIME
 from tools.admin import cells, editing
 from tools.admin.fields import NameFilter, module_names
 from tools.admin.pages import FORM, WRITE, BulkAction, Search, page
-from tools.admin.panels import Button, Entry, Facts
+from tools.admin.panels import Button, Facts, FormPanel
 from tools.admin.resources import ResourcePages
 from tools.manifests import kinds
 from tools.models import Resource, Tool
@@ -87,7 +87,7 @@ class ToolPages(ResourcePages):
             self.check_permission(request, "change" if widens else "tune")
             if form.save(request):
                 return HttpResponseRedirect(self.url("change", pk))
-        settings = Entry(
+        settings = FormPanel(
             form,
             "Save" if self.may(request, "tune") else "",
             title="Cache settings",

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from cachegov.entry import Entry, Failure
-from cachegov.store.base import Lease, Note, Store, StoreUnavailable
+from cachegov.store.base import Handover, Lease, Store, StoreUnavailable
 from tools.cancellation import Cancellation
 from tools.errors import Cancelled, GatewayError
 
@@ -18,7 +18,7 @@ KEEPER_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
-class Computed:
+class Computation:
     entry: Entry
     # When this process began to compute it (monotonic). None if it came from another.
     began: float | None = None
@@ -28,7 +28,7 @@ class Computed:
     store_fault: str | None = None
     too_large: bool = False
 
-    def unstored(self, store_fault: str | None = None, *, too_large: bool = False) -> "Computed":
+    def unstored(self, store_fault: str | None = None, *, too_large: bool = False) -> "Computation":
         return replace(self, entry=self.entry.unstored(), store_fault=store_fault, too_large=too_large)
 
 
@@ -48,12 +48,12 @@ class Leases:
     def compute_once(
         self,
         name: str,
-        work: Callable[[Cancellation], Computed],
+        work: Callable[[Cancellation], Computation],
         abandoned: Cancellation,
         *,
         rejected: str | None = None,
         insist: bool = False,
-    ) -> Computed:
+    ) -> Computation:
         """`rejected` is the origin of a stored entry that was found stale. `insist` takes the lease from any holder."""
         lease = Lease(name, secrets.token_hex(16))
         try:
@@ -62,24 +62,24 @@ class Leases:
                 if note.failure:
                     raise note.failure.error()
                 if note.entry:
-                    return Computed(note.entry)
+                    return Computation(note.entry)
                 if note.compute_alone:
                     return work(abandoned).unstored()
             # An earlier owner may have finished between our miss and our claim.
             if not insist and (entry := self._store.get(name)) and entry.origin != rejected:
-                self._store.release(lease, None, Note())
-                return Computed(entry)
+                self._store.release(lease, None, Handover())
+                return Computation(entry)
         except StoreUnavailable as fault:
             return work(abandoned).unstored(fault.reason)
         return self._lead(lease, work, abandoned)
 
-    def _follow(self, holder: Lease, abandoned: Cancellation) -> Note:
+    def _follow(self, holder: Lease, abandoned: Cancellation) -> Handover:
         while (note := self._store.follow(holder, FOLLOW_SECONDS)) is None:
             abandoned.check()
         abandoned.check()
         return note
 
-    def _lead(self, lease: Lease, work: Callable[[Cancellation], Computed], abandoned: Cancellation) -> Computed:
+    def _lead(self, lease: Lease, work: Callable[[Cancellation], Computation], abandoned: Cancellation) -> Computation:
         held = self._held[lease] = _Held(abandoned, Cancellation(), time.monotonic())
         try:
             computed = work(held.upstream)
@@ -87,14 +87,14 @@ class Leases:
             # Our own cancellation or limit says nothing about the source, so followers try for themselves.
             shared = isinstance(error, GatewayError) and not isinstance(error, Cancelled) and not error.is_refusal
             with suppress(StoreUnavailable):
-                self._store.release(lease, None, Note(failure=Failure.of(error)) if shared else Note())  # type: ignore[arg-type]
+                self._store.release(lease, None, Handover(failure=Failure.of(error)) if shared else Handover())  # type: ignore[arg-type]
             raise
         finally:
             del self._held[lease]
         too_large = computed.entry.size > self._max_entry_bytes
         entry = None if too_large or computed.unstorable else computed.entry
         try:
-            stored = self._store.release(lease, entry, Note(compute_alone=True))
+            stored = self._store.release(lease, entry, Handover(compute_alone=True))
         except StoreUnavailable as fault:
             return computed.unstored(fault.reason)
         return computed if stored else computed.unstored(too_large=too_large)

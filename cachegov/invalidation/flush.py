@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from cachegov.backend import backend
 from cachegov.invalidation.reaper import JOB_TOPIC, reaper
-from cachegov.invalidation.sweep import Selection, sweep
+from cachegov.invalidation.sweep import FlushTarget, sweep
 from cachegov.keys.stamps import EVERYTHING, replace_stamps
 from cachegov.models import FlushJob
 from cachegov.store.base import StoreUnavailable
@@ -33,12 +33,12 @@ class Flushed:
     deleted: int | None
 
 
-def select(tool: str | None, module: str | None, everything: bool, tenant: str | None) -> Selection:
+def select(tool: str | None, module: str | None, everything: bool, tenant: str | None) -> FlushTarget:
     tool = tool and tool.partition("@")[0]
     chosen = sum(map(bool, (tool, module, everything)))
     if chosen > 1 or not (chosen or tenant) or "" in (tool, module, tenant):
         raise ValidationFailed("Name one of a tool, a module or all, or a tenant, which may also narrow one of those.")
-    selection = Selection(tool or "", module or "", tenant or "")
+    selection = FlushTarget(tool or "", module or "", tenant or "")
     for what, name, rows in (
         ("tool", selection.tool, Tool.objects.filter(name=selection.tool)),
         ("module", selection.module, Tool.objects.filter(module=selection.module)),
@@ -49,7 +49,7 @@ def select(tool: str | None, module: str | None, everything: bool, tenant: str |
     return selection
 
 
-def flush(selection: Selection, actor: str) -> Flushed:
+def flush(selection: FlushTarget, actor: str) -> Flushed:
     """Holds on every worker when it returns, whatever becomes of the deleting. Call it outside any transaction."""
     store = backend().store
     if isinstance(store, MemoryStore):
@@ -90,7 +90,7 @@ def run_job(job_id: int) -> None:
     store = backend().store
     try:
         total = job.total or store.key_count()
-        for batch, deleted in sweep(store, Selection(job.tool, job.module, job.tenant), int(job.cursor)):
+        for batch, deleted in sweep(store, FlushTarget(job.tool, job.module, job.tenant), int(job.cursor)):
             job.deleted += deleted.total()
             job.examined += batch.examined
             now = timezone.now()
@@ -128,7 +128,7 @@ def describe(job: FlushJob) -> dict[str, object]:
     }
 
 
-def _stamp(selection: Selection, actor: str, *, finished: bool) -> FlushJob:
+def _stamp(selection: FlushTarget, actor: str, *, finished: bool) -> FlushJob:
     target = (
         f"tool:{selection.tool}" if selection.tool else f"module:{selection.module}" if selection.module else EVERYTHING
     )

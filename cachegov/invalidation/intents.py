@@ -12,11 +12,11 @@ from cachegov.keys.stamps import EVERYTHING, replace_stamps
 from cachegov.models import FlushIntent
 from tools.access.grants import Grant
 from tools.control import topics
-from tools.control.changes import Draft, change, outlast_leases
+from tools.control.changes import PendingChange, change, outlast_read_windows
 from tools.control.database import writer
 from tools.control.state import state
 from tools.errors import ControlUnavailable, GatewayError, ResultWithheld
-from tools.execution.executor import Product
+from tools.execution.executor import FilteredResult
 from tools.models import Tool
 
 # Intents are looked at a few times a second, so one falls due this much before its write's deadline.
@@ -24,7 +24,7 @@ LEAD_SECONDS = 0.3
 _CACHED = "cached neighbourhoods"
 
 
-def run_and_flush(grant: Grant, send: Callable[[], Product]) -> Product:
+def run_and_flush(grant: Grant, send: Callable[[], FilteredResult]) -> FilteredResult:
     """When this ends, the call's flush holds on every worker."""
     if not _patterns_of(grant):
         return send()
@@ -131,15 +131,15 @@ def _flush(intent: FlushIntent, *, keep: bool) -> None:
         state.ask_for_repair()
         raise ResultWithheld.after(error) from None
     # Here rather than in the writer's thread, so that concurrent writes wait side by side.
-    outlast_leases()
+    outlast_read_windows()
 
 
-def _replace_all(draft: Draft, intents: list[FlushIntent]) -> None:
+def _replace_all(draft: PendingChange, intents: list[FlushIntent]) -> None:
     for patterns, tenant in {(tuple(intent.patterns), intent.tenant) for intent in intents}:
         _replace(draft, patterns, tenant)
 
 
-def _replace(draft: Draft, patterns: tuple[str, ...], tenant: str) -> None:
+def _replace(draft: PendingChange, patterns: tuple[str, ...], tenant: str) -> None:
     if "*" in patterns:
         replace_stamps(draft, [EVERYTHING], tenant)
         return

@@ -6,7 +6,7 @@ from time import monotonic
 
 from django.db.models import F
 
-from cachegov.invalidation.sweep import Selection, sweep
+from cachegov.invalidation.sweep import FlushTarget, sweep
 from cachegov.keys.fingerprint import Label
 from cachegov.keys.stamps import TOOL_TOPIC
 from cachegov.models import FlushJob
@@ -57,7 +57,7 @@ class Reaper:
         self._tools -= tools
         try:
             deleted: Counter[Label] = Counter()
-            for _, labels in sweep(store, Selection(), tools=None if ANYTHING in tools else tools):
+            for _, labels in sweep(store, FlushTarget(), tools=None if ANYTHING in tools else tools):
                 deleted.update(labels)
         except BaseException:
             self._tools |= tools
@@ -65,7 +65,7 @@ class Reaper:
         counts = {}
         # A job that arrived during the sweep gets its share, and stays for the next one.
         for job in FlushJob.objects.filter(pk__in=set(self._jobs)):
-            selection = Selection(job.tool, job.module, job.tenant)
+            selection = FlushTarget(job.tool, job.module, job.tenant)
             counts[job.pk] = sum(count for label, count in deleted.items() if selection.covers(label))
             FlushJob.objects.filter(pk=job.pk).update(deleted=F("deleted") + counts[job.pk])
         self._jobs -= jobs

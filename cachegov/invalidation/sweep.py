@@ -15,7 +15,7 @@ from tools.control.state import state
 from tools.identity.callers import load_policy_version
 
 
-class Selection(NamedTuple):
+class FlushTarget(NamedTuple):
     """An empty field selects all."""
 
     tool: str = ""
@@ -32,7 +32,7 @@ class Selection(NamedTuple):
 
 
 def sweep(
-    store: Store, selection: Selection, cursor: int = 0, *, tools: Container[str] | None = None
+    store: Store, selection: FlushTarget, cursor: int = 0, *, tools: Container[str] | None = None
 ) -> Iterator[tuple[Batch, Counter[Label]]]:
     """Yields each batch with what was deleted from it. Safe to repeat, and to run twice at once.
 

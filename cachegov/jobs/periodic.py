@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from cachegov.audit.record import first_id_at
 from cachegov.backend import backend
-from cachegov.invalidation.sweep import Selection, sweep
+from cachegov.invalidation.sweep import FlushTarget, sweep
 from cachegov.models import AuditRecord, Rollup, Schedule, Worker
 from cachegov.stats import rollups
 from cachegov.store.base import StoreUnavailable
@@ -25,7 +25,7 @@ def sweep_orphans() -> None:
     """In memory there is nothing to do here: each worker purges its own."""
     if settings.REDIS_URL:
         with suppress(StoreUnavailable):
-            for _ in sweep(backend().store, Selection()):
+            for _ in sweep(backend().store, FlushTarget()):
                 pass
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 
 from cachegov.models import Stamp
 from tools.catalog.registry import Tool
-from tools.control.changes import Draft
+from tools.control.changes import PendingChange
 from tools.control.state import state
 from tools.models import new_stamp
 
@@ -24,7 +24,7 @@ def stamps_for(tool: Tool, tenant: str) -> str:
     return covering
 
 
-def replace_stamps(draft: Draft, targets: Iterable[str], tenant: str) -> None:
+def replace_stamps(draft: PendingChange, targets: Iterable[str], tenant: str) -> None:
     rows = [Stamp(target=target, tenant=tenant, value=new_stamp()) for target in targets]
     Stamp.objects.bulk_create(rows, update_conflicts=True, unique_fields=["target", "tenant"], update_fields=["value"])
     draft.touched |= {f"stamp:{row.target}" for row in rows}

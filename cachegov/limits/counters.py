@@ -10,7 +10,7 @@ from cachetools import TLRUCache
 from cachegov.store.base import StoreUnavailable
 
 if TYPE_CHECKING:
-    from cachegov.store.connection import RedisLink
+    from cachegov.store.connection import RedisConnection
 
 # The generic cell rate algorithm: the key holds the time at which the bucket will be full again.
 # ARGV: microseconds for one request, burst. Gives the microseconds to wait.
@@ -72,7 +72,7 @@ class LocalLimits:
 class RedisLimits(LocalLimits):
     """While Redis is away, each worker enforces the limits for itself."""
 
-    def __init__(self, link: "RedisLink", namespace: str) -> None:
+    def __init__(self, link: "RedisConnection", namespace: str) -> None:
         super().__init__()
         self._call, self._namespace = link.call, namespace
 

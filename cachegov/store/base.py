@@ -20,7 +20,7 @@ class Lease(NamedTuple):
     token: str
 
 
-class Note(Struct, frozen=True, array_like=True):
+class Handover(Struct, frozen=True, array_like=True):
     """What a lease's owner leaves for those who wait elsewhere. An empty note tells them to try for the lease."""
 
     entry: Entry | None = None
@@ -59,13 +59,13 @@ class Store(Protocol):
     def renew(self, lease: Lease, seconds: float) -> bool:
         """Extends the lease if it is still held. True if someone elsewhere is waiting for it."""
 
-    def release(self, lease: Lease, entry: Entry | None, note: Note) -> bool:
+    def release(self, lease: Lease, entry: Entry | None, note: Handover) -> bool:
         """Ends the lease and stores `entry`, both only if the lease is still held. True if it was stored.
 
         Followers get `entry` if there is one, and otherwise `note`.
         """
 
-    def follow(self, lease: Lease, seconds: float) -> Note | None:
+    def follow(self, lease: Lease, seconds: float) -> Handover | None:
         """Waits for the owner's note. None if the owner is still at work after `seconds`."""
 
     def scan(self, pattern: str, cursor: int = 0) -> Iterator[Batch]:

@@ -17,7 +17,7 @@ MAX_IDLE_CONNECTIONS = 64
 logger = logging.getLogger(__name__)
 
 
-class RedisLink:
+class RedisConnection:
     """Uses the client's connections directly: its command layer costs more than the round trip of a hit."""
 
     def __init__(self, client: Redis) -> None:

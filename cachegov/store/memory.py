@@ -10,7 +10,7 @@ from math import inf
 from cachetools import LRUCache
 
 from cachegov.entry import Entry
-from cachegov.store.base import Batch, Lease, Note, Usage
+from cachegov.store.base import Batch, Handover, Lease, Usage
 
 BATCH_SIZE = 5000
 
@@ -51,7 +51,7 @@ class MemoryStore:
     def renew(self, lease: Lease, seconds: float) -> bool:
         return False
 
-    def release(self, lease: Lease, entry: Entry | None, note: Note) -> bool:
+    def release(self, lease: Lease, entry: Entry | None, note: Handover) -> bool:
         with self._lock:
             if self._leases.get(lease.name) != lease.token:
                 return False
@@ -64,8 +64,8 @@ class MemoryStore:
                 self._entries.popitem()
             return True
 
-    def follow(self, lease: Lease, seconds: float) -> Note | None:
-        return Note()
+    def follow(self, lease: Lease, seconds: float) -> Handover | None:
+        return Handover()
 
     def scan(self, pattern: str, cursor: int = 0) -> Iterator[Batch]:
         matches = re.compile(fnmatch.translate(pattern)).match

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 
 from cachegov.entry import Entry
-from cachegov.store.base import Batch, Lease, Note, StoreUnavailable, Usage
-from cachegov.store.connection import RedisLink
+from cachegov.store.base import Batch, Handover, Lease, StoreUnavailable, Usage
+from cachegov.store.connection import RedisConnection
 from cachegov.store.envelope import Envelope
 
 SCAN_COUNT = 2000
@@ -74,11 +74,11 @@ return {page[1], #page[2], ours, sized == 0 and 0 or math.floor(bytes * ours / s
 class RedisStore:
     backend = "redis"
 
-    def __init__(self, link: RedisLink, namespace: str, secret: bytes) -> None:
+    def __init__(self, link: RedisConnection, namespace: str, secret: bytes) -> None:
         self._call = link.call
         self._entry_prefix, self._lease_prefix = f"{namespace}:entry:", f"{namespace}:lease:"
         self._follower_prefix, self._note_prefix = f"{namespace}:follower:", f"{namespace}:note:"
-        self._entries, self._notes = Envelope(secret, Entry), Envelope(secret, Note)
+        self._entries, self._notes = Envelope(secret, Entry), Envelope(secret, Handover)
 
     def get(self, name: str) -> Entry | None:
         key = (self._entry_prefix + name).encode()
@@ -96,7 +96,7 @@ class RedisStore:
         keys = self._lease_prefix + lease.name, self._follower_prefix + lease.token
         return bool(self._call("EVAL", _RENEW, 2, *keys, lease.token, _ms(seconds)))
 
-    def release(self, lease: Lease, entry: Entry | None, note: Note) -> bool:
+    def release(self, lease: Lease, entry: Entry | None, note: Handover) -> bool:
         entry_key = self._entry_prefix + lease.name
         keys = (
             self._lease_prefix + lease.name,
@@ -112,20 +112,20 @@ class RedisStore:
             raise StoreUnavailable("cache_full")
         return bool(stored)
 
-    def follow(self, lease: Lease, seconds: float) -> Note | None:
+    def follow(self, lease: Lease, seconds: float) -> Handover | None:
         note_key = self._note_prefix + lease.token
         keys = self._lease_prefix + lease.name, self._follower_prefix + lease.token, note_key
         if not self._call("EVAL", _STILL_LED, 3, *keys, lease.token, FOLLOWER_MS):
-            return Note()
+            return Handover()
         streams = self._call("XREAD", "BLOCK", _ms(seconds), "STREAMS", note_key, "0")
         if not streams:
             return None
         ((_, messages),) = streams.items() if isinstance(streams, dict) else streams
         sealed, sealed_note, *stored = messages[0][1][1::2]
         if not sealed:
-            return self._notes.open(_note_name(lease), sealed_note) or Note()
+            return self._notes.open(_note_name(lease), sealed_note) or Handover()
         entry = self._entries.open((self._entry_prefix + lease.name).encode(), sealed)
-        return Note(entry and (entry if stored == [b"1"] else entry.unstored()))
+        return Handover(entry and (entry if stored == [b"1"] else entry.unstored()))
 
     def scan(self, pattern: str, cursor: int = 0) -> Iterator[Batch]:
         while True:

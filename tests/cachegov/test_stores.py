@@ -7,8 +7,8 @@ import pytest
 
 from cachegov.entry import Entry, Failure, Form
 from cachegov.limits.counters import LocalLimits, RedisLimits
-from cachegov.store.base import Lease, Note
-from cachegov.store.connection import RedisLink
+from cachegov.store.base import Handover, Lease
+from cachegov.store.connection import RedisConnection
 from cachegov.store.memory import MemoryStore
 from cachegov.store.redis import RedisStore
 from tests.support.manifests import unique
@@ -21,7 +21,7 @@ def entry(body=b"{}", life=inf):
 
 
 def put(store, name, value):
-    return store.release(store.claim(Lease(name, unique("token")), 5), value, Note())
+    return store.release(store.claim(Lease(name, unique("token")), 5), value, Handover())
 
 
 def names(store, pattern="*"):
@@ -35,7 +35,7 @@ def namespace():
 
 @pytest.fixture
 def redis_store(redis_server, namespace):
-    return RedisStore(RedisLink(redis_server.client), namespace, b"k" * 32)
+    return RedisStore(RedisConnection(redis_server.client), namespace, b"k" * 32)
 
 
 @pytest.fixture(params=["memory", "redis"])
@@ -65,8 +65,8 @@ def test_entries_are_found_by_pattern_deleted_and_counted(store):
 def test_only_the_leases_owner_can_store_or_release(store):
     old, new = Lease("a", "old"), Lease("a", "new")
     assert (store.claim(old, 5), store.claim(new, 5, steal=True)) == (old, new)
-    assert (store.release(old, entry(b"1"), Note()), store.get("a")) == (False, None)
-    assert (store.release(new, entry(b"2"), Note()), store.release(new, entry(b"3"), Note())) == (True, False)
+    assert (store.release(old, entry(b"1"), Handover()), store.get("a")) == (False, None)
+    assert (store.release(new, entry(b"2"), Handover()), store.release(new, entry(b"3"), Handover())) == (True, False)
     assert store.get("a").body == b"2"
 
 
@@ -90,7 +90,7 @@ def test_memory_is_bounded_in_bytes_and_can_be_zero():
 def test_memory_falls_back_after_many_brief_entries():
     store = MemoryStore(200_000, 2**30)
     for number in range(100_000):
-        store.release(store.claim(Lease(str(number), "t"), 5), last := entry(life=1), Note())
+        store.release(store.claim(Lease(str(number), "t"), 5), last := entry(life=1), Handover())
     eventually(lambda: time.time() > last.expires_at)
     store.drop_expired()
     assert store.usage()[:2] == (0, 0)
@@ -115,23 +115,23 @@ def test_a_lease_lapses_unless_it_is_renewed(redis_store):
     )
     eventually(lambda: redis_store.claim(second, 30) == second)
     redis_store.renew(first, 0.001)
-    assert (redis_store.follow(first, 0.01), redis_store.follow(second, 0.01)) == (Note(), None)
+    assert (redis_store.follow(first, 0.01), redis_store.follow(second, 0.01)) == (Handover(), None)
 
 
 @pytest.mark.parametrize("outcome", ["entry", "failure"])
 def test_a_follower_is_woken_with_the_outcome(redis_store, redis_server, outcome):
-    lease, value, failed = Lease("a", "leader"), entry(), Note(failure=Failure.of(UpstreamTimeout()))
+    lease, value, failed = Lease("a", "leader"), entry(), Handover(failure=Failure.of(UpstreamTimeout()))
     redis_store.claim(lease, 60)
     following = in_background(redis_store.follow, redis_store.claim(Lease("a", "follower"), 60), 600)
     eventually(lambda: redis_server.client.info("clients")["blocked_clients"])
     redis_store.release(lease, value if outcome == "entry" else None, failed)
-    assert following.result(30) == (Note(value) if outcome == "entry" else failed)
+    assert following.result(30) == (Handover(value) if outcome == "entry" else failed)
     assert redis_store.get("a") == (value if outcome == "entry" else None)
 
 
 @pytest.fixture(params=["local", "redis"])
 def limits(request, redis_server, namespace):
-    return LocalLimits() if request.param == "local" else RedisLimits(RedisLink(redis_server.client), namespace)
+    return LocalLimits() if request.param == "local" else RedisLimits(RedisConnection(redis_server.client), namespace)
 
 
 def test_a_rate_limit_allows_its_burst_and_then_says_how_long_to_wait(limits):

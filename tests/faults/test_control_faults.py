@@ -9,7 +9,7 @@ import pytest
 from tests.support.manifests import CACHED, manifest, tool
 from tests.support.servers import PostgresServer
 from tests.support.waiting import eventually, in_background
-from tools.control.changes import outlast_leases
+from tools.control.changes import outlast_read_windows
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def test_without_the_control_database_every_call_gets_503_until_it_is_back(serve
     user.call("read")
     postgres.stop()
     try:
-        outlast_leases()
+        outlast_read_windows()
         refused = [
             user.on(interface=interface).call(name) for interface in ("rest", "mcp") for name in ("read", "write")
         ]

@@ -12,7 +12,7 @@ from cachegov.invalidation.intents import LEAD_SECONDS
 from tests.support.manifests import CACHED, tool, unique
 from tests.support.servers import is_listening
 from tests.support.waiting import eventually, in_background
-from tools.control.changes import outlast_leases
+from tools.control.changes import outlast_read_windows
 
 
 def start(installation, upstream, **options):
@@ -84,7 +84,7 @@ def test_a_worker_killed_between_a_write_and_its_flush_still_flushes_and_again_a
 
     def two_reads():
         # A commit that was seen from outside holds only once the read leases have run out.
-        outlast_leases()
+        outlast_read_windows()
         return [user.call("read").outcome for _ in range(2)]
 
     with upstream.holding("/w"):

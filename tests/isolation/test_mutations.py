@@ -10,7 +10,7 @@ import pytest
 from cachegov.audit import trail
 from cachegov.audit.verify import verify
 from cachegov.invalidation.flush import flush
-from cachegov.invalidation.sweep import Selection
+from cachegov.invalidation.sweep import FlushTarget
 from cachegov.keys import plans
 from cachegov.keys.fingerprint import Boundary, Fingerprinter
 from tests.support.manifests import manifest, tool, unique
@@ -86,7 +86,7 @@ CROSSINGS = {
     "schema_version": (["source_revision"], lambda scene: scene.source(schemaVersion="2")),
     "credential_version": (["source_revision"], lambda scene: scene.source(security={"credentialVersion": "2"})),
     "watermark": ([], lambda scene: scene.upstream.answer("/latest", 2)),
-    "flush_stamps": ([], lambda scene: flush(Selection(tool=scene.name), "test")),
+    "flush_stamps": ([], lambda scene: flush(FlushTarget(tool=scene.name), "test")),
     "arguments": ([], lambda scene: scene.arguments.update(page=2)),
 }
 

@@ -10,11 +10,11 @@ from django.http import HttpRequest, HttpResponse
 
 from cachegov.admin.outcomes import REUSED, TONES
 from cachegov.admin.tools import ToolPages
-from toolplane.trial import Answer, call_as
+from toolplane.trial import TrialReply, call_as
 from tools.admin import cells
 from tools.admin.fields import MappingField, NameField, names_of
 from tools.admin.pages import FORM, actor_of, page
-from tools.admin.panels import Button, Code, Entry, Facts, Panel
+from tools.admin.panels import Button, Code, Facts, FormPanel, Panel
 from tools.connectors import connector_for
 from tools.errors import GatewayError
 from tools.identity.callers import Impersonation
@@ -59,13 +59,13 @@ class ToolPagesWithTrial(ToolPages):
             request,
             f"Try {row}",
             *answered,
-            Entry(form, "Call", title="Call", note="The call is real, and is audited under both names.", half=True),
+            FormPanel(form, "Call", title="Call", note="The call is real, and is audited under both names.", half=True),
             Code(yamltext.dump(connector_for(spec.execution.type).input_schema(spec)), title="Input schema", half=True),
             buttons=[Button("Back to the tool", self.url("change", pk))],
         )
 
 
-def _call(row: Resource, given: dict[str, Any], operator: str) -> Answer:
+def _call(row: Resource, given: dict[str, Any], operator: str) -> TrialReply:
     # The call may take long, and the pool's connections are few.
     connection.close()
     login = Impersonation(given["principal"], operator, given["environment"])
@@ -74,7 +74,7 @@ def _call(row: Resource, given: dict[str, Any], operator: str) -> Answer:
     )
 
 
-def _answer_panels(answer: Answer) -> Iterator[Panel]:
+def _answer_panels(answer: TrialReply) -> Iterator[Panel]:
     outcome, request_id = answer.provenance["outcome"], answer.provenance["requestId"]
     facts = [
         ("Outcome", cells.badge(outcome, TONES[outcome])),

@@ -122,7 +122,7 @@ class Exchange:
         if not isinstance(cursor, str | None):
             raise ValidationFailed("cursor: must be text.")
         page, cached = discovery.list_tools(
-            self._caller, discovery.Query(self._module, None, cursor, any_output=self._current)
+            self._caller, discovery.ToolQuery(self._module, None, cursor, any_output=self._current)
         )
         self._record.outcome = "hit" if cached else "miss"
         return {"tools": msgspec.Raw(page.tools), **({"nextCursor": page.next_cursor} if page.next_cursor else {})}

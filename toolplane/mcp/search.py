@@ -55,7 +55,7 @@ def check_arguments(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def search_tools(caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]:
-    query = discovery.Query(
+    query = discovery.ToolQuery(
         arguments.get("module"), arguments.get("query"), arguments.get("cursor"), int(arguments["limit"])
     )
     page, _ = discovery.list_tools(caller, query)

@@ -13,7 +13,7 @@ from cachegov.audit.record import Record, new_record
 from toolplane import pipeline
 from toolplane.web import access, bodies
 from toolplane.web.exchange import Response
-from tools.control.changes import LEASE_SECONDS
+from tools.control.changes import READ_WINDOW_SECONDS
 from tools.errors import GatewayError, MethodNotAllowed, Overloaded
 from tools.identity.callers import Caller, Login
 from tools.values import jsonvalue
@@ -70,7 +70,7 @@ class GatewayView(APIView):
         finally:
             readers.pop()
         # A client could otherwise sign in, outlast its own revocation, and only then say what it wants.
-        if monotonic() - began > LEASE_SECONDS:
+        if monotonic() - began > READ_WINDOW_SECONDS:
             self.sign_in()
         return bodies.decode(body)
 

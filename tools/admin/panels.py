@@ -60,7 +60,7 @@ class Difference(Panel):
 
 
 @dataclass(frozen=True)
-class Entry(Panel):
+class FormPanel(Panel):
     """A form. With no `submit`, it is only shown."""
 
     form: forms.Form

@@ -14,7 +14,7 @@ from tools.admin import cells
 from tools.admin.editing import ManifestForm, RollBackForm, YamlForm
 from tools.admin.history import REVISION_COLUMNS, manifest_of, revision_cells, revisions_of
 from tools.admin.pages import FORM, Pages, actor_of, page
-from tools.admin.panels import Button, Code, Difference, Entry, Panel, Table
+from tools.admin.panels import Button, Code, Difference, FormPanel, Panel, Table
 from tools.manifests import kinds, stored
 from tools.manifests.applying import difference
 from tools.models import Resource
@@ -93,7 +93,7 @@ class ResourcePages(Pages):
             request,
             f"Roll {row} back to revision {revision.number}",
             Difference(difference(row.manifest, earlier), title="What will change"),
-            Entry(form, "Roll back", note="This makes a new revision. No earlier cache entry comes back."),
+            FormPanel(form, "Roll back", note="This makes a new revision. No earlier cache entry comes back."),
         )
 
     @page("<int:pk>/delete/", "delete", "delete", FORM)
@@ -103,14 +103,14 @@ class ResourcePages(Pages):
             stored.delete(row.kind, row.name, row.version, actor_of(request))
             messages.success(request, f"Deleted {row}.")
             return HttpResponseRedirect(self.url("changelist"))
-        question = Entry(forms.Form(), "Delete", style="danger", title=f"Delete {row}?", note=self.deletion_note)
+        question = FormPanel(forms.Form(), "Delete", style="danger", title=f"Delete {row}?", note=self.deletion_note)
         return self.render(request, f"Delete {row}", question)
 
     def _edit(self, request: HttpRequest, row: Resource | None, subject: str) -> HttpResponse:
         form = self.editor(self.model.KIND, row, request.POST or None)
         if saved := form.save(request):
             return HttpResponseRedirect(self.url("change", stored.get(saved.kind, saved.name, saved.version)[0].pk))
-        return self.render(request, subject, Entry(form, "Save"))
+        return self.render(request, subject, FormPanel(form, "Save"))
 
     def _history(self, request: HttpRequest, row: Resource) -> Table:
         rows = []

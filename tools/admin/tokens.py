@@ -12,7 +12,7 @@ from django.shortcuts import get_object_or_404
 from tools.admin import cells
 from tools.admin.fields import LinesField, MomentField, NameField, names_of
 from tools.admin.pages import FORM, WRITE, BulkAction, Pages, actor_of, page
-from tools.admin.panels import Button, Code, Entry
+from tools.admin.panels import Button, Code, FormPanel
 from tools.errors import GatewayError
 from tools.identity import revocations, tokens
 from tools.manifests.kinds import PRODUCTION
@@ -73,7 +73,7 @@ class TokenPages(Pages):
                 # With no redirect, which would have to keep the secret in a session or a cookie.
                 shown = Code(secret, title=f"Token for {token.principal}", note="Copy it now. It is never shown again.")
                 return self.render(request, token.id, shown, buttons=[Button("Done", self.url("changelist"))])
-        return self.render(request, self.add_label, Entry(form, "Issue"))
+        return self.render(request, self.add_label, FormPanel(form, "Issue"))
 
     @page("<slug:pk>/revoke/", "revoke", "change", WRITE)
     def revoke(self, request: HttpRequest, pk: str) -> HttpResponse:
@@ -122,7 +122,7 @@ class RevocationPages(Pages):
             else:
                 messages.success(request, "Those JWTs are refused from the next call.")
                 return HttpResponseRedirect(self.url("changelist"))
-        return self.render(request, self.add_label, Entry(form, "Refuse", style="danger"))
+        return self.render(request, self.add_label, FormPanel(form, "Refuse", style="danger"))
 
     @page("<int:pk>/undo/", "undo", "delete", WRITE)
     def undo(self, request: HttpRequest, pk: int) -> HttpResponse:

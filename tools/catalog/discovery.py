@@ -23,7 +23,7 @@ PAGE_SIZE = 1000
 MAX_CACHED_BYTES = 16 * 2**20
 
 
-class Query(NamedTuple):
+class ToolQuery(NamedTuple):
     module: str | None = None
     search: str | None = None
     cursor: str | None = None
@@ -32,7 +32,7 @@ class Query(NamedTuple):
     any_output: bool = True
 
 
-class Page(NamedTuple):
+class ToolPage(NamedTuple):
     # A JSON array of MCP tool definitions.
     tools: bytes
     next_cursor: str | None
@@ -56,11 +56,13 @@ class _Viewer(NamedTuple):
 
 
 _lock = threading.Lock()
-_pages: LRUCache[tuple[str, _Viewer, Query], Page] = LRUCache(MAX_CACHED_BYTES, lambda page: len(page.tools) + 2000)
+_pages: LRUCache[tuple[str, _Viewer, ToolQuery], ToolPage] = LRUCache(
+    MAX_CACHED_BYTES, lambda page: len(page.tools) + 2000
+)
 _definitions: dict[bool, WeakKeyDictionary[Tool, bytes]] = {True: WeakKeyDictionary(), False: WeakKeyDictionary()}
 
 
-def list_tools(caller: Caller, query: Query) -> tuple[Page, bool]:
+def list_tools(caller: Caller, query: ToolQuery) -> tuple[ToolPage, bool]:
     """The page, and whether it was cached."""
     if len(query.search or "") > 500 or len(query.module or "") > 128:
         raise ValidationFailed("A search can have 500 characters, and a module's name 128.")
@@ -79,7 +81,7 @@ def list_tools(caller: Caller, query: Query) -> tuple[Page, bool]:
     return page, False
 
 
-def _build(catalog: Catalog, viewer: _Viewer, query: Query) -> Page:
+def _build(catalog: Catalog, viewer: _Viewer, query: ToolQuery) -> ToolPage:
     """Sorted by name, or by relevance and name. A cursor holds the last such position, so it survives edits."""
     words = search_words(query.search or "")
     after = _read_cursor(query.cursor) if query.cursor else None
@@ -94,7 +96,7 @@ def _build(catalog: Catalog, viewer: _Viewer, query: Query) -> Page:
     visible = (pair for pair in ranked if query.module in (None, pair[1].module) and viewer.sees(pair[1]))
     chosen = list(islice(visible, query.limit))
     next_cursor = _write_cursor(chosen[-1][0], chosen[-1][1].name) if next(visible, None) else None
-    return Page(b"[%b]" % b",".join(_definition(tool, query.any_output) for _, tool in chosen), next_cursor)
+    return ToolPage(b"[%b]" % b",".join(_definition(tool, query.any_output) for _, tool in chosen), next_cursor)
 
 
 def _definition(tool: Tool, any_output: bool) -> bytes:

@@ -52,7 +52,7 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class SourceResult:
     value: Any
     # The value is a whole MCP result (`content`, `structuredContent`, `isError`), to be passed through.
     is_mcp: bool = False
@@ -108,7 +108,7 @@ class Connector(ABC):
     def check_tool(self, tool: ToolSpec) -> None: ...
 
     @abstractmethod
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> SourceResult:
         """Runs on a source's pool. It must end by the deadline, and soon after cancellation."""
 
     @abstractmethod

@@ -11,27 +11,27 @@ from tools.models import Change, Counter, new_stamp
 
 # A request may use any read of the counter that began less than this long before it arrived. A change
 # waits this long after its commit, so every request that starts after it returns sees it.
-LEASE_SECONDS = 0.02
+READ_WINDOW_SECONDS = 0.02
 
 
 @dataclass(slots=True)
-class Draft:
+class PendingChange:
     number: int
     touched: set[str] = field(default_factory=set)
 
 
 @contextmanager
-def change(*, wait: bool = True) -> Iterator[Draft]:
+def change(*, wait: bool = True) -> Iterator[PendingChange]:
     """A transaction that raises the counter. Add to `touched` the topic of everything it alters."""
     with transaction.atomic():
         counter = Counter.objects.select_for_update().get()
-        draft = Draft(counter.value + 1)
+        draft = PendingChange(counter.value + 1)
         yield draft
         Change.objects.create(number=draft.number, previous_stamp=counter.stamp, touched=sorted(draft.touched))
         Counter.objects.update(value=draft.number, stamp=new_stamp())
         if wait:
-            transaction.on_commit(outlast_leases)
+            transaction.on_commit(outlast_read_windows)
 
 
-def outlast_leases() -> None:
-    time.sleep(LEASE_SECONDS)
+def outlast_read_windows() -> None:
+    time.sleep(READ_WINDOW_SECONDS)

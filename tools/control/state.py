@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from django.db import connection
 
-from tools.control.changes import LEASE_SECONDS
+from tools.control.changes import READ_WINDOW_SECONDS
 from tools.control.database import Lane, reader
 from tools.errors import ControlUnavailable
 from tools.models import Change
@@ -41,7 +41,7 @@ class ControlState:
         self._updates = 0
         self._recent: deque[Touched] = deque(maxlen=64)
 
-    def sync(self, lease: float = LEASE_SECONDS) -> None:
+    def sync(self, lease: float = READ_WINDOW_SECONDS) -> None:
         """Returns once memory reflects a read of the counter that began less than `lease` seconds ago."""
         arrived = monotonic()
         if self._read_began > arrived - lease:

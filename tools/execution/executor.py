@@ -8,7 +8,7 @@ from typing import Any
 from tools.access.grants import Grant
 from tools.cancellation import Cancellation
 from tools.catalog.registry import Tool
-from tools.connectors.base import Call, Result, Target
+from tools.connectors.base import Call, SourceResult, Target
 from tools.errors import OutcomeUnknown, ResultWithheld, UpstreamError
 from tools.execution.plugins import PluginRun
 from tools.keys import keyed_digest
@@ -27,8 +27,8 @@ class ToolReportedError(UpstreamError):
 
 
 @dataclass(frozen=True, slots=True)
-class Product:
-    result: Result
+class FilteredResult:
+    result: SourceResult
     body: bytes
     evidence: dict[str, Any]
 
@@ -39,7 +39,7 @@ def target_of(grant: Grant) -> Target:
 
 def execute(
     grant: Grant, canonical_arguments: bytes, audience: str, trace: Trace, cancellation: Cancellation
-) -> Product:
+) -> FilteredResult:
     tool, context, caller = grant.tool, grant.context, grant.caller
     deadline = monotonic() + tool.spec.execution.timeout_ms / 1000
     plugins = PluginRun(tool.bindings, deadline, cancellation, trace)
@@ -94,12 +94,12 @@ def execute(
     }
     is_mcp = result.is_mcp and isinstance(value, dict) and isinstance(value.get("content"), list)
     unstorable = "plugin_failed" if plugins.skipped else result.unstorable
-    return Product(
+    return FilteredResult(
         replace(result, value=value, is_mcp=is_mcp, unstorable=unstorable, upstream=upstream), body, evidence
     )
 
 
-def _run(tool: Tool, call: Call) -> Result:
+def _run(tool: Tool, call: Call) -> SourceResult:
     try:
         result = tool.connector.run(call)
     except UpstreamError as error:
@@ -111,7 +111,7 @@ def _run(tool: Tool, call: Call) -> Result:
     return result
 
 
-def _filter(result: Result, tool: Tool, fields: tuple[str, ...], plugins: PluginRun) -> tuple[Any, set[str]]:
+def _filter(result: SourceResult, tool: Tool, fields: tuple[str, ...], plugins: PluginRun) -> tuple[Any, set[str]]:
     """Redacts before the plugins, which could rename or copy a field, and after them, since they could add one."""
     value, redacted = result.value, set[str]()
     if plugins.after:

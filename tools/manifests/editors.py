@@ -10,7 +10,7 @@ _SCALARS = {types.BoolType: "boolean", types.IntType: "integer", types.FloatType
 
 
 def manifest_schema() -> dict[str, Any]:
-    """Draft 7, which is the newest that every editor reads."""
+    """PendingChange 7, which is the newest that every editor reads."""
     shapes: dict[str, Any] = {}
     cases = [
         {

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from tools.control import topics
-from tools.control.changes import Draft
+from tools.control.changes import PendingChange
 from tools.manifests import kinds
 from tools.manifests.references import references
 from tools.models import PolicyVersion, Principal, Resource, Revision, SchemaVersion
@@ -12,7 +12,7 @@ from tools.models import PolicyVersion, Principal, Resource, Revision, SchemaVer
 class History:
     """Collects the edits of one transaction. `save` writes them."""
 
-    def __init__(self, draft: Draft, actor: str) -> None:
+    def __init__(self, draft: PendingChange, actor: str) -> None:
         self._draft, self._actor = draft, actor
         self._revisions: list[Revision] = []
         self._policies: defaultdict[str, list[str]] = defaultdict(list)

@@ -29,7 +29,7 @@ class ToolListView(AuditedView):
     def get(self, request: Request) -> Response:
         """The tools that the caller may call"""
         given = self.query
-        query = discovery.Query(given.get("module") or None, given.get("q"), given.get("cursor"), given["limit"])
+        query = discovery.ToolQuery(given.get("module") or None, given.get("q"), given.get("cursor"), given["limit"])
         page, cached = discovery.list_tools(self.caller, query)
         self.record.outcome = "hit" if cached else "miss"
         return Response(

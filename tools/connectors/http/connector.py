@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tools.access.context import ExecutionContext
-from tools.connectors.base import DEFAULT_MAX_BYTES, Call, Connector, Finding, Result, SourceState, Target
+from tools.connectors.base import DEFAULT_MAX_BYTES, Call, Connector, Finding, SourceResult, SourceState, Target
 from tools.connectors.http import checks, watermarks
 from tools.connectors.http.requests import argument_rules, build_request, context_headers
 from tools.connectors.http.results import result_of
@@ -35,7 +35,7 @@ class HttpConnector(Connector):
         watermark = target.source and target.source.watermark
         return SourceState(watermark=watermarks.poller_for(watermark, target.context).digest()) if watermark else None
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> SourceResult:
         request, reply = _exchange(call) if call.target.tool.writes else _exchange_with_retry(call)
         if isinstance(reply, BrokenReply):
             return result_of(call, request, reply.head, reply)

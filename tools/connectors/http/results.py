@@ -3,7 +3,7 @@
 from typing import Any
 
 from tools.connectors import reported
-from tools.connectors.base import Call, Result
+from tools.connectors.base import Call, SourceResult
 from tools.connectors.http import dates, refusals, replies, storing
 from tools.connectors.http.paging import paging_of
 from tools.errors import GatewayError, OutcomeUnknown, UpstreamError
@@ -17,7 +17,7 @@ _MORE = "This is not the whole list."
 _NEXT = "For the next page, call this tool again with `next` as its arguments."
 
 
-def result_of(call: Call, request: Request, reply: Reply, broken: BrokenReply | None = None) -> Result:
+def result_of(call: Call, request: Request, reply: Reply, broken: BrokenReply | None = None) -> SourceResult:
     """With `broken`, only the reply's head arrived."""
     tool = call.target.tool
     quoting = reported.Quoting(call.is_filtered, call.target.secrets_in(request.headers))
@@ -45,7 +45,7 @@ def result_of(call: Call, request: Request, reply: Reply, broken: BrokenReply | 
         note=" ".join(filter(None, notes[:3] if tool.writes else notes)) or None,
     )
     max_age, forbidden = storing.lifetime(reply, tool.cache)
-    return Result(
+    return SourceResult(
         value,
         truncated=paging.has_more,
         source_time=dates.source_time(reply),

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from tools.access.context import ExecutionContext
-from tools.connectors.base import Call, Connector, Finding, Result
+from tools.connectors.base import Call, Connector, Finding, SourceResult
 from tools.connectors.http import checks
 from tools.connectors.http.connector import RETRY_PAUSE_SECONDS
 from tools.connectors.http.requests import header_key
@@ -40,7 +40,7 @@ class McpConnector(Connector):
     def argument_rules(self, tool: ToolSpec) -> ArgumentRules:
         return ArgumentRules(source_judges=True)
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> SourceResult:
         from tools.connectors.mcp import calls, failures
 
         def attempt() -> dict[str, Any]:
@@ -57,7 +57,7 @@ class McpConnector(Connector):
             time.sleep(RETRY_PAUSE_SECONDS)
             reply = attempt()
         unstorable = "error_in_reply" if apparent_error(calls.data_of(reply)) else None
-        return Result(results.passed_through(reply), is_mcp=True, unstorable=unstorable)
+        return SourceResult(results.passed_through(reply), is_mcp=True, unstorable=unstorable)
 
     def inspect(self, name: str, source: SourceSpec, environment: str, context: ExecutionContext) -> list[Finding]:
         from tools.connectors.mcp import calls

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tools.access.context import ExecutionContext
-from tools.connectors.base import Call, Connector, Finding, Result, SourceState, Target
+from tools.connectors.base import Call, Connector, Finding, SourceResult, SourceState, Target
 from tools.connectors.postgres import checks, inspection, running
 from tools.connectors.postgres.freshness import versions
 from tools.connectors.postgres.freshness.proofs import decode_proof
@@ -38,7 +38,7 @@ class PostgresConnector(Connector):
         decoded = decode_proof(proof)
         return decoded is not None and watcher_for(target.context).holds(decoded, since)
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> SourceResult:
         return running.run(call)
 
     def redact(self, value: Any, fields: tuple[str, ...], under: tuple[str, ...] = ()) -> tuple[Any, set[str]]:

@@ -10,8 +10,8 @@ from django.db import connection as control
 from tools.access.context import ExecutionContext
 from tools.connectors.base import Finding
 from tools.connectors.postgres.connection.failures import failure_of
-from tools.connectors.postgres.connection.link import Link
 from tools.connectors.postgres.connection.pools import ConnectionFailed, borrow
+from tools.connectors.postgres.connection.session import Session
 from tools.connectors.postgres.connection.statements import own
 from tools.connectors.postgres.freshness import proofs
 from tools.errors import GatewayError
@@ -23,13 +23,13 @@ _MAX_NAMES = 20
 
 def inspect(name: str, source: SourceSpec, context: ExecutionContext) -> list[Finding]:
     try:
-        with borrow(context, monotonic() + INSPECT_SECONDS) as link:
-            survey = link.ask_alone(own("survey"))
+        with borrow(context, monotonic() + INSPECT_SECONDS) as session:
+            survey = session.ask_alone(own("survey"))
             return [
                 Finding("ok", "connection", f"PostgreSQL {survey['version']}, as {survey['login']}."),
-                *_roles(link, source, survey),
-                *_freshness(link, name, source, survey),
-                *_unseen_changes(link, source, survey),
+                *_roles(session, source, survey),
+                *_freshness(session, name, source, survey),
+                *_unseen_changes(session, source, survey),
             ]
     except ConnectionFailed as error:
         return [Finding("error", "connection", error.detail)]
@@ -39,14 +39,14 @@ def inspect(name: str, source: SourceSpec, context: ExecutionContext) -> list[Fi
         return [Finding("error", "connection", error.message)]
 
 
-def _roles(link: Link, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
+def _roles(session: Session, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
     template = source.identity.role
     varies = template is not None and "{" in template
     acting = survey["roles"] if varies else [template or survey["login"]]
     if not varies and acting[0] not in survey["roles"]:
         yield Finding("error", "roles", f"The login role cannot act as {template}.")
         return
-    escapes = link.ask_alone(own("escapes", acting)) or {}
+    escapes = session.ask_alone(own("escapes", acting)) or {}
     refused = bool(source.identity.templates)
     for role, reason in escapes.items():
         effect = "Calls as this role are refused." if refused else "Every caller acts as this role."
@@ -58,17 +58,17 @@ def _roles(link: Link, source: SourceSpec, survey: dict[str, Any]) -> Iterator[F
         yield Finding("warning", "views", f"These read their tables past row-level security: {_listed(views)}.")
 
 
-def _freshness(link: Link, name: str, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
+def _freshness(session: Session, name: str, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
     if source.freshness == "ttl":
         yield Finding("ok", "freshness", "It is ttl: results are reused until they expire, whatever is written.")
         return
-    if proofs.read_moment(link).is_standby:
+    if proofs.read_moment(session).is_standby:
         yield Finding("warning", "freshness", "The server is a standby, so calls bypass the cache. Set freshness: ttl.")
         return
     track = f"`toolplane source track {name}`"
-    if not proofs.is_installed(link):
+    if not proofs.is_installed(session):
         yield Finding("warning", "tracking", f"Not installed: any commit in the cluster ends every entry. See {track}.")
-    elif untracked := link.ask_alone(own("footprint", survey["tables"]))["untracked"]:
+    elif untracked := session.ask_alone(own("footprint", survey["tables"]))["untracked"]:
         advice = f"Any commit ends the entries that read them. {track} adds new tables."
         yield Finding("warning", "tracking", f"Untracked: {_listed(untracked)}. {advice}")
     else:
@@ -81,10 +81,10 @@ def _freshness(link: Link, name: str, source: SourceSpec, survey: dict[str, Any]
         )
 
 
-def _unseen_changes(link: Link, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
+def _unseen_changes(session: Session, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
     exact = source.freshness == "exact"
     bypassed = "Calls that read it bypass the cache."
-    for subject in link.ask_alone(own("clocks", survey["secured"], survey["views"], [])) or ():
+    for subject in session.ask_alone(own("clocks", survey["secured"], survey["views"], [])) or ():
         effect = bypassed if exact else "Results can lag by their TTL."
         if exact and subject.startswith("view"):
             effect += " A tool that sets ttlSeconds is cached, and can lag by that long."

@@ -7,20 +7,20 @@ from math import inf
 import psycopg
 from psycopg.sql import quote
 
-from tools.connectors.base import Call, Result
+from tools.connectors.base import Call, SourceResult
 from tools.connectors.postgres.connection import transactions
 from tools.connectors.postgres.connection.failures import DatabaseDenied, Overtaken, failure_of
-from tools.connectors.postgres.connection.link import OWN_SQL_SETTINGS, Link
 from tools.connectors.postgres.connection.pools import borrow
+from tools.connectors.postgres.connection.session import OWN_SQL_SETTINGS, Session
 from tools.connectors.postgres.connection.statements import Statement, own, own_sql
 from tools.connectors.postgres.freshness import footprints
 from tools.connectors.postgres.query.declared import Declared, Slot, declare
 from tools.connectors.postgres.query.names import check_names
 from tools.connectors.postgres.query.parameters import bind
-from tools.connectors.postgres.query.queries import Query, check_query
+from tools.connectors.postgres.query.queries import CheckedQuery, check_query
 from tools.connectors.postgres.results import cursors
 from tools.connectors.postgres.results.columns import columns_of
-from tools.connectors.postgres.results.pages import Page
+from tools.connectors.postgres.results.pages import RowPage
 
 READ_ATTEMPTS = 3
 # No sweep can tell that a schema version has moved on, so entries must not stay for ever.
@@ -30,7 +30,7 @@ _ROW_SLACK_BYTES = 8 * 2**20
 _FIRST_BATCH, _LARGEST_BATCH = 64, 4096
 
 
-def run(call: Call) -> Result:
+def run(call: Call) -> SourceResult:
     mode = call.target.tool.execution.mode
     try:
         if mode == "write":
@@ -45,34 +45,38 @@ def run(call: Call) -> Result:
         raise failure_of(error, callers_sql=mode == "query", quote=not call.is_filtered) from None
 
 
-def _write(call: Call) -> Result:
-    with borrow(call.target.context, call.deadline) as link:
-        acting = transactions.begin(link, call)
-        statement, page = _prepare(link, call, declare(call.target.tool.execution.sql or "", writes=True), None)
-        for row in link.rows(statement):
+def _write(call: Call) -> SourceResult:
+    with borrow(call.target.context, call.deadline) as session:
+        acting = transactions.begin(session, call)
+        statement, page = _prepare(session, call, declare(call.target.tool.execution.sql or "", writes=True), None)
+        for row in session.rows(statement):
             page.add(row)
-        value = page.of_write(link.affected)
-        transactions.commit(link)
-    return Result(value, row_count=len(page.rows), truncated=page.truncated, source_time=acting.began)
+        value = page.of_write(session.affected)
+        transactions.commit(session)
+    return SourceResult(value, row_count=len(page.rows), truncated=page.truncated, source_time=acting.began)
 
 
-def _read(call: Call, query: Query | None, start: cursors.Position | None) -> Result:
+def _read(call: Call, query: CheckedQuery | None, start: cursors.Position | None) -> SourceResult:
     tool, source = call.target.tool, call.target.source
     assert source is not None
     is_volatile = query is not None and query.is_volatile
     proves = tool.cache.enabled and source.freshness == "exact"
-    with borrow(call.target.context, call.deadline, call.cancellation) as link:
-        acting = transactions.begin(link, call)
+    with borrow(call.target.context, call.deadline, call.cancellation) as session:
+        acting = transactions.begin(session, call)
         # A change since the pool's own test would be in this snapshot, and not in this session.
-        if link.ask_aside(own("defaults")) != link.defaults:
+        if session.ask_aside(own("defaults")) != session.defaults:
             raise Overtaken
-        hides_columns = query is not None and check_names(link, query, acting.search_path)
-        scans = footprints.count_scans(link) if proves else None
+        hides_columns = query is not None and check_names(session, query, acting.search_path)
+        scans = footprints.count_scans(session) if proves else None
         try:
             statement, page = _prepare(
-                link, call, Declared(query.sql) if query else _declared_read(link, call), start, is_volatile=is_volatile
+                session,
+                call,
+                Declared(query.sql) if query else _declared_read(session, call),
+                start,
+                is_volatile=is_volatile,
             )
-            _fetch(link, statement, page, callers_sql=query is not None)
+            _fetch(session, statement, page, callers_sql=query is not None)
         except (psycopg.errors.UndefinedColumn, psycopg.errors.InsufficientPrivilege):
             # PostgreSQL's two messages, and its hints, would tell which hidden columns exist.
             if not hides_columns:
@@ -81,9 +85,9 @@ def _read(call: Call, query: Query | None, start: cursors.Position | None) -> Re
                 "The SQL uses a column that does not exist, or that you may not read.",
                 "Name only columns that the schema tool lists, and do not use *.",
             ) from None
-        footprint = footprints.footprint_of(link, scans, tool, statement)
+        footprint = footprints.footprint_of(session, scans, tool, statement)
     value = page.of_read()
-    return Result(
+    return SourceResult(
         value,
         row_count=len(page.rows),
         truncated=page.truncated,
@@ -98,29 +102,29 @@ def _read(call: Call, query: Query | None, start: cursors.Position | None) -> Re
     )
 
 
-def _declared_read(link: Link, call: Call) -> Declared:
+def _declared_read(session: Session, call: Call) -> Declared:
     execution = call.target.tool.execution
     if execution.mode == "read":
         return declare(execution.sql or "", writes=False)
-    link.run(*OWN_SQL_SETTINGS)
+    session.run(*OWN_SQL_SETTINGS)
     return Declared(own_sql("schema"), (Slot("search"),))
 
 
 def _prepare(
-    link: Link, call: Call, declared: Declared, start: cursors.Position | None, *, is_volatile: bool = False
-) -> tuple[Statement, Page]:
-    statement, description = bind(link, declared, call.arguments)
-    columns = columns_of(link, description, redacting=bool(call.target.context.redactions))
-    page = Page(call, columns, start, is_volatile=is_volatile)
-    link.allow_rows_of(_largest_row(page))
+    session: Session, call: Call, declared: Declared, start: cursors.Position | None, *, is_volatile: bool = False
+) -> tuple[Statement, RowPage]:
+    statement, description = bind(session, declared, call.arguments)
+    columns = columns_of(session, description, redacting=bool(call.target.context.redactions))
+    page = RowPage(call, columns, start, is_volatile=is_volatile)
+    session.allow_rows_of(_largest_row(page))
     return statement, page
 
 
-def _largest_row(page: Page) -> int:
+def _largest_row(page: RowPage) -> int:
     return 2 * page.max_bytes + _ROW_SLACK_BYTES
 
 
-def _fetch(link: Link, statement: Statement, page: Page, *, callers_sql: bool) -> None:
+def _fetch(session: Session, statement: Statement, page: RowPage, *, callers_sql: bool) -> None:
     """Through a cursor, which can stop early and leave the transaction, with its locks, alive.
 
     A caller's SQL is planned and run behind a shield. Its rows are then fetched from the cursor's own store.
@@ -131,20 +135,20 @@ def _fetch(link: Link, statement: Statement, page: Page, *, callers_sql: bool) -
         WHERE pg_catalog.octet_length(ROW(result.*)::pg_catalog.text) OPERATOR(pg_catalog.<) {_largest_row(page)}
         OFFSET 0) small ON true"""
     if callers_sql:
-        link.run(*_shielded(f"DECLARE page SCROLL CURSOR FOR WITH kept AS MATERIALIZED ({guarded}) TABLE kept"))
+        session.run(*_shielded(f"DECLARE page SCROLL CURSOR FOR WITH kept AS MATERIALIZED ({guarded}) TABLE kept"))
     else:
-        link.run(statement._replace(sql=f"DECLARE page NO SCROLL CURSOR FOR {guarded}"))
+        session.run(statement._replace(sql=f"DECLARE page NO SCROLL CURSOR FOR {guarded}"))
     fetched, batch = 0, _FIRST_BATCH
     while count := min(batch, page.wanted):
-        link.cancellation.check()
+        session.cancellation.check()
         if callers_sql:
-            link.run(*_shielded(f"MOVE {count} IN page"), f"MOVE ABSOLUTE {fetched} IN page")
-        for row in link.rows(Statement(f"FETCH {count} FROM page")):
+            session.run(*_shielded(f"MOVE {count} IN page"), f"MOVE ABSOLUTE {fetched} IN page")
+        for row in session.rows(Statement(f"FETCH {count} FROM page")):
             if row[0]:
                 page.add(row[1:])
             else:
                 page.truncated = True
-        if link.affected != count:
+        if session.affected != count:
             return
         fetched, batch = fetched + count, min(4 * batch, _LARGEST_BATCH)
 

@@ -13,7 +13,7 @@ import psycopg
 
 from tools.access.context import ExecutionContext
 from tools.cancellation import Cancellation
-from tools.connectors.postgres.connection.link import Link
+from tools.connectors.postgres.connection.session import Session
 from tools.connectors.postgres.connection.statements import own
 from tools.connectors.postgres.connection.urls import connection_options
 from tools.errors import UpstreamUnreachable
@@ -37,7 +37,7 @@ class ConnectionFailed(UpstreamUnreachable):
 
 
 class _Spare(NamedTuple):
-    link: Link
+    session: Session
     password_digest: str
     since: float
 
@@ -46,14 +46,14 @@ _lock = threading.Lock()
 # Oldest first.
 _spares: defaultdict[object, list[_Spare]] = defaultdict(list)
 # Spare or in use.
-_links: defaultdict[object, WeakSet[Link]] = defaultdict(WeakSet)
+_links: defaultdict[object, WeakSet[Session]] = defaultdict(WeakSet)
 _last_defaults: dict[object, str] = {}
 
 
 @contextmanager
 def borrow(
     context: ExecutionContext, deadline: float, cancellation: Cancellation | None = None, purpose: Purpose = "calls"
-) -> Iterator[Link]:
+) -> Iterator[Session]:
     """Whatever transaction is open at the end is rolled back."""
     password = context.credential.read() if context.credential else ""
     key, digest = (context.target, context.credential, purpose), keyed_digest("passwords", password.encode())
@@ -63,7 +63,7 @@ def borrow(
         # A new session has these only if they are the same after it has started.
         defaults = _last_defaults.get(key)
         try:
-            link = _take(key, digest) or _connect(key, context.target, password, deadline)
+            session = _take(key, digest) or _connect(key, context.target, password, deadline)
         except ConnectionFailed:
             attempts = 0 if _has_connection(key) else attempts + 1
             if purpose == "checks" or attempts == _LOGIN_ATTEMPTS or time.monotonic() + _PAUSE_SECONDS >= deadline:
@@ -71,57 +71,57 @@ def borrow(
             cancellation.check()
             time.sleep(_PAUSE_SECONDS)
             continue
-        link.deadline, link.cancellation, link.defaults = deadline, cancellation, link.defaults or defaults
-        if purpose == "checks" or _keep_if_current(link, key):
+        session.deadline, session.cancellation, session.defaults = deadline, cancellation, session.defaults or defaults
+        if purpose == "checks" or _keep_if_current(session, key):
             break
     try:
-        yield link
+        yield session
     finally:
-        link.roll_back()
-        if link.is_idle:
+        session.roll_back()
+        if session.is_idle:
             with _lock:
                 _start_closing_unused()
-                _spares[key].append(_Spare(link, digest, time.monotonic()))
+                _spares[key].append(_Spare(session, digest, time.monotonic()))
         else:
-            link.close()
+            session.close()
 
 
-def _keep_if_current(link: Link, key: object) -> bool:
+def _keep_if_current(session: Session, key: object) -> bool:
     """Only a new session takes up an ALTER DATABASE or ALTER ROLE ... SET."""
     is_current = False
     try:
-        defaults: str = link.ask_alone(own("defaults"))
-        _last_defaults[key], is_current = defaults, defaults == link.defaults
+        defaults: str = session.ask_alone(own("defaults"))
+        _last_defaults[key], is_current = defaults, defaults == session.defaults
     finally:
         if not is_current:
-            link.close()
+            session.close()
     return is_current
 
 
-def _take(key: object, password_digest: str) -> Link | None:
+def _take(key: object, password_digest: str) -> Session | None:
     while True:
         with _lock:
             if not _spares[key]:
                 return None
             spare = _spares[key].pop()
-        if spare.password_digest == password_digest and spare.link.is_idle:
-            return spare.link
-        spare.link.close()
+        if spare.password_digest == password_digest and spare.session.is_idle:
+            return spare.session
+        spare.session.close()
 
 
-def _connect(key: object, url: str, password: str, deadline: float) -> Link:
+def _connect(key: object, url: str, password: str, deadline: float) -> Session:
     try:
-        link = Link(connection_options(url, password), deadline)
+        session = Session(connection_options(url, password), deadline)
     except psycopg.Error as error:
         raise ConnectionFailed(" ".join(str(error).split())) from None
     with _lock:
-        _links[key].add(link)
-    return link
+        _links[key].add(session)
+    return session
 
 
 def _has_connection(key: object) -> bool:
     with _lock:
-        return any(not link.is_closed for link in _links[key])
+        return any(not session.is_closed for session in _links[key])
 
 
 @cache
@@ -135,4 +135,4 @@ def _close_unused() -> None:
         with _lock:
             for spares in _spares.values():
                 while spares and time.monotonic() - spares[0].since > IDLE_SECONDS:
-                    spares.pop(0).link.close()
+                    spares.pop(0).session.close()

@@ -7,7 +7,7 @@ import psycopg
 
 from tools.connectors.base import Call
 from tools.connectors.postgres.connection.failures import DatabaseDenied
-from tools.connectors.postgres.connection.link import BEGIN_READ, UNLOCK, Link
+from tools.connectors.postgres.connection.session import BEGIN_READ, UNLOCK, Session
 from tools.connectors.postgres.connection.statements import Statement, own
 
 LOCK_TIMEOUT_MS = 5000
@@ -42,7 +42,7 @@ class Acting(NamedTuple):
     began: str
 
 
-def begin(link: Link, call: Call) -> Acting:
+def begin(session: Session, call: Call) -> Acting:
     context, source, writes = call.target.context, call.target.source, call.target.tool.writes
     left = max(1, int((call.deadline - monotonic()) * 1000))
     timeouts = {
@@ -56,7 +56,7 @@ def begin(link: Link, call: Call) -> Acting:
     try:
         # A cached plan can hold the last caller's value of a function that is wrongly marked IMMUTABLE.
         acting = Acting(
-            *link.ask(
+            *session.ask(
                 "BEGIN READ WRITE" if writes else BEGIN_READ,
                 "DISCARD PLANS",
                 own("settings", settings),
@@ -68,7 +68,7 @@ def begin(link: Link, call: Call) -> Acting:
     # The name `none` selects the login role, and a long name is cut short.
     if context.database_role not in (None, acting.role):
         raise DatabaseDenied(f"The database has no role {context.database_role!r} for the gateway to act as.")
-    if source and source.identity.templates and (escapes := link.ask_aside(own("escapes", [acting.role]))):
+    if source and source.identity.templates and (escapes := session.ask_aside(own("escapes", [acting.role]))):
         raise DatabaseDenied(
             f"The database role {acting.role} escapes row-level security: {escapes[acting.role]}.",
             "The operator must give callers a role to which the policies apply.",
@@ -76,5 +76,5 @@ def begin(link: Link, call: Call) -> Acting:
     return acting
 
 
-def commit(link: Link) -> None:
-    link.commit(*_RESET, UNLOCK)
+def commit(session: Session) -> None:
+    session.commit(*_RESET, UNLOCK)

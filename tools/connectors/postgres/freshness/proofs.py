@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tools.connectors.postgres.connection.link import Link
+from tools.connectors.postgres.connection.session import Session
 from tools.connectors.postgres.connection.statements import own
 
 # From this version on, a session can set `event_triggers = off`, and so keep its DDL out of the log.
@@ -48,28 +48,28 @@ def decode_proof(encoded: bytes) -> Proof | None:
         return None
 
 
-def read_moment(link: Link) -> Moment:
-    return Moment(*link.ask(own("moment")))
+def read_moment(session: Session) -> Moment:
+    return Moment(*session.ask(own("moment")))
 
 
-def prove(link: Link, moment: Moment, tables: list[int], *, reads_schema: bool = False) -> Proof:
+def prove(session: Session, moment: Moment, tables: list[int], *, reads_schema: bool = False) -> Proof:
     """In a transaction whose snapshot is the moment's. Tracking must be installed, and cover the tables."""
-    seal = link.ask_aside("SET LOCAL ROLE NONE", own("seal", tables))
+    seal = session.ask_aside("SET LOCAL ROLE NONE", own("seal", tables))
     proof = Proof(moment, tuple(tables), seal)
-    if link.version < _UNLOGGED_DDL_VERSION:
+    if session.version < _UNLOGGED_DDL_VERSION:
         return proof
     proof = replace(proof, reads_schema=reads_schema)
-    return replace(proof, definitions=_definitions(link.ask_aside, [proof])[0])
+    return replace(proof, definitions=_definitions(session.ask_aside, [proof])[0])
 
 
-def unchanged(link: Link, proofs: list[Proof]) -> set[Proof]:
+def unchanged(session: Session, proofs: list[Proof]) -> set[Proof]:
     """Those that the log vouches for."""
     asked = [{"snapshot": proof.moment.snapshot, "tables": proof.tables, "seal": proof.seal} for proof in proofs]
-    verdicts = link.ask(own("unchanged", asked)) or ()
+    verdicts = session.ask(own("unchanged", asked)) or ()
     vouched = [proof for proof, holds in zip(proofs, verdicts, strict=False) if holds]
-    if link.version < _UNLOGGED_DDL_VERSION or not vouched:
+    if session.version < _UNLOGGED_DDL_VERSION or not vouched:
         return set(vouched)
-    current = _definitions(link.ask_alone, vouched)
+    current = _definitions(session.ask_alone, vouched)
     return {proof for proof, digest in zip(vouched, current, strict=True) if proof.definitions == digest}
 
 
@@ -79,5 +79,5 @@ def _definitions(ask: Callable[..., Any], proofs: list[Proof]) -> list[str]:
     return [version if proof.reads_schema and version else each for proof, each in zip(proofs, digests, strict=True)]
 
 
-def is_installed(link: Link) -> bool:
-    return link.run(own("installed"))[0].get_value(0, 0) == b"t"
+def is_installed(session: Session) -> bool:
+    return session.run(own("installed"))[0].get_value(0, 0) == b"t"

@@ -87,8 +87,8 @@ def prune_logs(sources: Mapping[str, SourceSpec]) -> None:
 
 def _prune(source: SourceSpec, environment: str) -> None:
     keep = b"%d" % min(source.max_age_seconds, MAX_KEEP_SECONDS)
-    with borrow(source_context(source, environment), monotonic() + 2) as link:
-        if proofs.is_installed(link) and not proofs.read_moment(link).is_standby:
-            link.deadline = monotonic() + PRUNE_SECONDS
+    with borrow(source_context(source, environment), monotonic() + 2) as session:
+        if proofs.is_installed(session) and not proofs.read_moment(session).is_standby:
+            session.deadline = monotonic() + PRUNE_SECONDS
             prune = Statement("SELECT toolplane_tracking.prune($1)", (keep,))
-            link.run("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE", prune, "COMMIT")
+            session.run("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE", prune, "COMMIT")

@@ -5,7 +5,7 @@ from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
-from tools.connectors.postgres.connection.link import BEGIN_READ, Link
+from tools.connectors.postgres.connection.session import BEGIN_READ, Session
 from tools.connectors.postgres.connection.statements import own
 from tools.connectors.postgres.freshness import proofs
 from tools.connectors.postgres.freshness.proofs import Moment, Proof
@@ -36,13 +36,13 @@ class Observation(NamedTuple):
         return self.took < _QUICK_SECONDS or age >= min(10 * self.took, _MAX_PAUSE_SECONDS)
 
 
-def observe(link: Link) -> Observation:
+def observe(session: Session) -> Observation:
     began = monotonic()
-    link.run(BEGIN_READ)
-    moment, version = proofs.read_moment(link), link.ask_aside(own("version"))
-    is_tracked = not moment.is_standby and proofs.is_installed(link)
-    proof = proofs.prove(link, moment, []) if is_tracked else Proof(moment)
-    link.run("ROLLBACK")
+    session.run(BEGIN_READ)
+    moment, version = proofs.read_moment(session), session.ask_aside(own("version"))
+    is_tracked = not moment.is_standby and proofs.is_installed(session)
+    proof = proofs.prove(session, moment, []) if is_tracked else Proof(moment)
+    session.run("ROLLBACK")
     return Observation(version, proof, began, monotonic() - began)
 
 

@@ -10,8 +10,8 @@ import psycopg
 
 from tools.access.context import ExecutionContext
 from tools.connectors.base import Uncacheable
-from tools.connectors.postgres.connection.link import Link
 from tools.connectors.postgres.connection.pools import borrow
+from tools.connectors.postgres.connection.session import Session
 from tools.connectors.postgres.freshness import proofs
 from tools.connectors.postgres.freshness.proofs import Moment, Proof
 from tools.connectors.postgres.freshness.versions import Observation, observe
@@ -94,16 +94,16 @@ class Watcher:
         with self._lock:
             self._next, check.began = None, monotonic()
         try:
-            with borrow(self._context, check.began + CHECK_SECONDS, purpose="checks") as link:
-                self._ask(link, check)
+            with borrow(self._context, check.began + CHECK_SECONDS, purpose="checks") as session:
+                self._ask(session, check)
             self._latest, self._hangs = check, False
         except (psycopg.Error, GatewayError):
             self._hangs = monotonic() - check.began >= CHECK_SECONDS
         finally:
             check.gate.release()
 
-    def _ask(self, link: Link, check: Check) -> None:
-        moment, latest, schema = proofs.read_moment(link), self._latest, self._latest.schema
+    def _ask(self, session: Session, check: Check) -> None:
+        moment, latest, schema = proofs.read_moment(session), self._latest, self._latest.schema
         if moment == latest.moment:
             check.vouched = latest.vouched
         doubtful = [
@@ -112,19 +112,19 @@ class Watcher:
             if proof.seal is not None and proof.moment != moment and proof.moment.incarnation == moment.incarnation
         ]
         if doubtful and not moment.is_standby:
-            check.vouched = check.vouched | _unchanged(link, doubtful)
+            check.vouched = check.vouched | _unchanged(session, doubtful)
             recent = dict.fromkeys([*check.asked, *self._recent])
             # A digest of all the catalogs is too dear to make unasked.
             self._recent = [each for each in recent if each in check.vouched and not each.reads_schema][:RECENT_PROOFS]
         if schema is None or schema.is_due(moment, is_vouched=schema.proof in check.vouched):
-            link.deadline = monotonic() + OBSERVE_SECONDS
-            schema = observe(link)
+            session.deadline = monotonic() + OBSERVE_SECONDS
+            schema = observe(session)
         check.schema, check.moment = schema, moment
 
 
-def _unchanged(link: Link, doubtful: list[Proof]) -> set[Proof]:
+def _unchanged(session: Session, doubtful: list[Proof]) -> set[Proof]:
     try:
-        return proofs.unchanged(link, doubtful)
+        return proofs.unchanged(session, doubtful)
     except psycopg.ProgrammingError:
         # Tracking has been removed, or closed to the login role.
         return set()

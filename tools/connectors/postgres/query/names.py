@@ -1,10 +1,10 @@
 """Asks the database what the names in caller-written SQL mean for the acting role, before any of it runs."""
 
 from tools.connectors.postgres.connection.failures import SqlRefused
-from tools.connectors.postgres.connection.link import Link
+from tools.connectors.postgres.connection.session import Session
 from tools.connectors.postgres.connection.statements import own
 from tools.connectors.postgres.query import allowed
-from tools.connectors.postgres.query.queries import Query, written
+from tools.connectors.postgres.query.queries import CheckedQuery, written
 
 _REFUSALS = {
     # One text for a missing table and a forbidden one.
@@ -16,7 +16,7 @@ _REFUSALS = {
 }
 
 
-def check_names(link: Link, query: Query, search_path: list[str]) -> bool:
+def check_names(session: Session, query: CheckedQuery, search_path: list[str]) -> bool:
     """Whether the query reads a table of which the role may see only some columns."""
     names = [
         *(("relation", *name) for name in query.relations),
@@ -26,7 +26,7 @@ def check_names(link: Link, query: Query, search_path: list[str]) -> bool:
         *(("scalar field" if owner in query.scalars else "field", None, name) for owner, name in query.fields),
     ]
     rules = {"path": search_path, "functions": allowed.FUNCTIONS, "types": allowed.TYPES}
-    verdict = link.ask_aside(own("names", names, rules))
+    verdict = session.ask_aside(own("names", names, rules))
     if verdict["refused"]:
         kind, *name = verdict["refused"]
         raise SqlRefused(_REFUSALS[kind.removeprefix("scalar ")].format(written(name)))

@@ -7,7 +7,7 @@ from typing import Any
 from psycopg.postgres import types
 from psycopg.pq.abc import PGresult
 
-from tools.connectors.postgres.connection.link import Link
+from tools.connectors.postgres.connection.session import Session
 from tools.connectors.postgres.connection.statements import Statement
 from tools.connectors.postgres.query.declared import Declared
 from tools.errors import ValidationFailed
@@ -18,12 +18,12 @@ _TAKE_JSON_TEXT = {types[name].oid for name in ("json", "jsonb", "text", "varcha
 _JSON_ARRAYS = {types[name].array_oid for name in ("json", "jsonb")}
 
 
-def bind(link: Link, declared: Declared, arguments: Mapping[str, Any]) -> tuple[Statement, PGresult]:
+def bind(session: Session, declared: Declared, arguments: Mapping[str, Any]) -> tuple[Statement, PGresult]:
     """The statement, and the description of its columns. An absent argument is NULL."""
     hints = tuple(
         types["text"].oid if slot.is_null_test else _type_of(arguments.get(slot.name)) for slot in declared.slots
     )
-    description = link.describe(Statement(declared.sql, types=hints))
+    description = session.describe(Statement(declared.sql, types=hints))
     settled = tuple(description.param_type(index) for index in range(len(hints)))
     values = tuple(
         _encode(slot.name, arguments.get(slot.name), type_id)

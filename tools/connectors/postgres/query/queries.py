@@ -28,7 +28,7 @@ _ADVICE = {
 
 
 @dataclass(slots=True)
-class Query:
+class CheckedQuery:
     sql: str
     is_volatile: bool = False
     relations: set[Name] = field(default_factory=set)
@@ -51,11 +51,11 @@ class Query:
         return relation in self.expanded or any((relation, name) in self.aliases for name in self.row_names)
 
 
-def check_query(sql: str) -> Query:
+def check_query(sql: str) -> CheckedQuery:
     parsed = parse_one(sql)
     if not isinstance(parsed.tree, pb.SelectStmt):
         raise SqlRefused("The SQL must be one SELECT, which may begin with WITH.")
-    query = Query(parsed.sql)
+    query = CheckedQuery(parsed.sql)
     _visit(parsed.tree, frozenset(), query)
     return query
 
@@ -65,7 +65,7 @@ def names_a_moving_time(text: str) -> bool:
     return bool(_CLOCK_LITERAL.search(text))
 
 
-def _visit(node: Any, ctes: frozenset[str], query: Query) -> None:
+def _visit(node: Any, ctes: frozenset[str], query: CheckedQuery) -> None:
     kind = type(node).__name__
     if kind != "Node" and kind not in allowed.NODES:
         raise SqlRefused(_ADVICE.get(kind, f"The SQL uses a construct that is not allowed ({kind}). Remove it."))
@@ -91,7 +91,7 @@ def _children(node: Any) -> Iterator[Any]:
             yield from value if descriptor.is_repeated else [value]
 
 
-def _note(node: Any, ctes: frozenset[str], query: Query) -> None:
+def _note(node: Any, ctes: frozenset[str], query: CheckedQuery) -> None:
     match node:
         case pb.RangeVar():
             query.relations.update(_relations(node, ctes))
@@ -121,7 +121,7 @@ def _note(node: Any, ctes: frozenset[str], query: Query) -> None:
             query.is_volatile |= names_a_moving_time(node.sval.sval)
 
 
-def _note_rows(node: Any, ctes: frozenset[str], query: Query) -> None:
+def _note_rows(node: Any, ctes: frozenset[str], query: CheckedQuery) -> None:
     match node:
         case pb.RangeVar() | pb.JoinExpr():
             alias = node.alias.aliasname or getattr(node, "relname", None)
@@ -151,7 +151,7 @@ def _relations(item: Any, ctes: frozenset[str]) -> Iterator[Name]:
             yield from _relations(join.rarg, ctes)
 
 
-def _note_function(call: pb.FuncCall, query: Query) -> None:
+def _note_function(call: pb.FuncCall, query: CheckedQuery) -> None:
     schema, name = _name(call.funcname)
     if schema not in (None, "pg_catalog") or name not in allowed.FUNCTIONS:
         raise SqlRefused(
@@ -163,7 +163,7 @@ def _note_function(call: pb.FuncCall, query: Query) -> None:
     query.is_volatile |= name in allowed.VOLATILE_FUNCTIONS or (name == "age" and len(call.args) == 1)
 
 
-def _note_operator(parts: Iterable[pb.Node], query: Query) -> None:
+def _note_operator(parts: Iterable[pb.Node], query: CheckedQuery) -> None:
     schema, name = _name(parts)
     if schema is None:
         query.operators.add(name)

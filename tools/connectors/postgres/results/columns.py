@@ -6,7 +6,7 @@ from typing import Any
 from psycopg.pq.abc import PGresult
 
 from tools.connectors.postgres.connection.failures import Overtaken
-from tools.connectors.postgres.connection.link import Link, Row
+from tools.connectors.postgres.connection.session import Row, Session
 from tools.connectors.postgres.connection.statements import own
 from tools.connectors.postgres.results.values import SCALARS, Reader, array_reader, composite_reader
 from tools.redaction import unredactable
@@ -25,10 +25,10 @@ class Columns:
         return [None if cell is None else read(cell.decode()) for read, cell in zip(self.readers, row, strict=True)]
 
 
-def columns_of(link: Link, description: PGresult, *, redacting: bool) -> Columns:
+def columns_of(session: Session, description: PGresult, *, redacting: bool) -> Columns:
     names = [(description.fname(index) or b"").decode() for index in range(description.nfields)]
     ids = [description.ftype(index) for index in range(description.nfields)]
-    types = link.ask_aside(own("types", ids)) if ids else {}
+    types = session.ask_aside(own("types", ids)) if ids else {}
 
     def opaque(text: str) -> str:
         if redacting:

@@ -1,4 +1,4 @@
-"""Page cursors. One holds how many rows were delivered and their digest, so no server keeps anything for it."""
+"""RowPage cursors. One holds how many rows were delivered and their digest, so no server keeps anything for it."""
 
 import os
 import struct

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from tools.connectors.base import Call
-from tools.connectors.postgres.connection.link import Row
+from tools.connectors.postgres.connection.session import Row
 from tools.connectors.postgres.results import cursors
 from tools.connectors.postgres.results.columns import Columns
 from tools.errors import Conflict, ValidationFailed
@@ -17,7 +17,7 @@ DEFAULT_PAGE_ROWS = 1000
 DEFAULT_PAGE_BYTES = 2**20
 
 
-class Page:
+class RowPage:
     def __init__(self, call: Call, columns: Columns, start: cursors.Position | None, *, is_volatile: bool) -> None:
         execution = call.target.tool.execution
         self._call, self._columns, self._start = call, columns, start

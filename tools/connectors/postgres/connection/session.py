@@ -34,7 +34,7 @@ _STEP_BACK = ("ROLLBACK TO aside", "RELEASE aside")
 Row = tuple[bytes | None, ...]
 
 
-class Link:
+class Session:
     """Used by one thread at a time, which sets `deadline` and `cancellation`. Server errors are psycopg's."""
 
     def __init__(self, options: Mapping[str, Any], deadline: float) -> None:
