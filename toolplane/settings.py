@@ -195,12 +195,15 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"json": {"()": "toolplane.config.logs.JsonFormatter"}},
+    "filters": {"exceptions": {"()": "toolplane.config.logs.OnlyExceptions"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     # Libraries stay at WARNING whatever the level, since their chatter quotes URLs and payloads.
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         **{name: {"level": _log_level.upper()} for name in ("toolplane", "cachegov", "tools")},
         "django": {"handlers": [], "level": "ERROR"},
+        # Django would log each 503 as an error, and quote its path.
+        "django.request": {"filters": ["exceptions"]},
         "_granian": {"handlers": [], "propagate": True},
     },
 }

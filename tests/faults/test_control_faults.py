@@ -43,6 +43,7 @@ def test_without_the_control_database_every_call_gets_503_until_it_is_back(serve
         ]
         assert {(each.error, each.response.status) for each in refused} == {("CONTROL_UNAVAILABLE", 503)}
         assert [server.request("GET", path).status for path in ("/healthz", "/readyz")] == [200, 503]
+        assert "/readyz" not in server.installation.logs()
         assert "cannot be reached" in server.installation.run("get", "tools", check=False).stderr
     finally:
         postgres.start()

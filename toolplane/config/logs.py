@@ -6,6 +6,11 @@ import traceback
 from datetime import UTC, datetime
 
 
+class OnlyExceptions(logging.Filter):
+    def filter(self, record: logging.LogRecord) -> bool:
+        return bool(record.exc_info)
+
+
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, object] = {

@@ -22,7 +22,8 @@ class ChunkedRequest(Request):
 
     @property
     def stream(self) -> Any:
-        return self._request
+        # Its `read` is that of Django's request.
+        return self
 
 
 class OneFormat(BaseContentNegotiation):

@@ -29,8 +29,6 @@ class BaseView(APIView):
 
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
         response["Cache-Control"] = "no-store"
-        # Django would log each 503 as an error, and quote its path. The exception handler logs what is one.
-        response._has_been_logged = True
         return super().finalize_response(request, response, *args, **kwargs)
 
 

@@ -1,6 +1,6 @@
 """Turns what the SDK raises into the gateway's errors."""
 
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
+from mcp import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
 from mcp_types import INVALID_PARAMS
 
 from tools.connectors.http import refusals
