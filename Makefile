@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv-lowest
 
-.PHONY: demo test test-unit lint bench
+.PHONY: demo test test-unit test-lowest lint bench
 
 demo: .venv/.installed
 	$(BIN)/toolplane demo $(DEMO_FLAGS)
@@ -12,6 +13,10 @@ test: .venv/.installed-dev
 
 test-unit: .venv/.installed-dev
 	$(BIN)/pytest tests/unit $(TEST_FLAGS)
+
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/python -m tests.support.programs lowest
+	$(LOWEST)/bin/pytest tests/dependencies $(TEST_FLAGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -34,3 +39,9 @@ $(BIN)/pip:
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/.installed
+
+$(LOWEST)/.installed: pyproject.toml constraints.txt tests/dependencies/lowest.py
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m tests.dependencies.lowest > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/pip install --quiet --no-compile --requirement $(LOWEST)/pins.txt --editable .
+	touch $@

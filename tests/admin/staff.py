@@ -8,8 +8,6 @@ from html.parser import HTMLParser
 from http.cookies import SimpleCookie
 from urllib.parse import urlencode
 
-from playwright.sync_api import sync_playwright
-
 from tests.support.programs import program
 
 PASSWORD = "correct-horse-battery"
@@ -29,6 +27,8 @@ for name, group in {GROUPS!r}.items():
 
 @contextmanager
 def chromium():
+    from playwright.sync_api import sync_playwright  # `make test-lowest` does not install it.
+
     quiet = ["--disable-background-networking", "--disable-component-update", "--no-pings", "--no-proxy-server"]
     only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:

@@ -19,6 +19,7 @@ PACKAGES = {
 }
 NEEDED = {
     "test": ["redis-server", "initdb", "pgbouncer", "chromium", "npm", "curl"],
+    "lowest": ["redis-server", "initdb"],
     "bench": ["redis-server", "initdb", "wrk"],
 }
 NEWEST_POSTGRES = 18
