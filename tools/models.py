@@ -2,12 +2,15 @@
 
 import secrets
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from django.db import models
 from django.utils import timezone
 
 from tools.manifests import kinds, parsing
+
+M = TypeVar("M", bound=kinds.Manifest)
+R = TypeVar("R", bound="Resource")
 
 
 def new_stamp() -> str:
@@ -68,23 +71,28 @@ class Resource(models.Model):
         return kinds.address(self.kind, self.name, self.version)
 
     @cached_property
-    def manifest(self) -> Any:
+    def manifest(self) -> kinds.Manifest:
         return parsing.restore(kinds.KINDS[self.kind], self.body)
 
+    def manifest_as(self, kind: type[M]) -> M:
+        """For a row that was not read through the model of its kind."""
+        assert isinstance(self.manifest, kind)
+        return self.manifest
+
     def document(self) -> dict[str, Any]:
-        document = parsing.to_document(self.manifest)
+        document = parsing.document_of(self.kind, self.body)
         if self.serving:
             document["metadata"]["isServing"] = True
         return document
 
 
-class KindManager(models.Manager[Any]):
-    def get_queryset(self) -> models.QuerySet[Any]:
+class KindManager(models.Manager[R]):
+    def get_queryset(self) -> models.QuerySet[R]:
         return super().get_queryset().filter(kind=self.model.KIND)
 
 
 class OneKind(Resource):
-    objects: ClassVar[KindManager] = KindManager()
+    objects: ClassVar[KindManager[Self]] = KindManager()
 
     class Meta:
         proxy = True
@@ -93,6 +101,7 @@ class OneKind(Resource):
 
 class Tenant(OneKind):
     KIND = "Tenant"
+    manifest: kinds.Tenant
 
     class Meta:
         proxy = True
@@ -100,6 +109,7 @@ class Tenant(OneKind):
 
 class Group(OneKind):
     KIND = "Group"
+    manifest: kinds.Group
 
     class Meta:
         proxy = True
@@ -107,6 +117,7 @@ class Group(OneKind):
 
 class Principal(OneKind):
     KIND = "Principal"
+    manifest: kinds.Principal
 
     class Meta:
         proxy = True
@@ -114,6 +125,7 @@ class Principal(OneKind):
 
 class Approval(OneKind):
     KIND = "Approval"
+    manifest: kinds.Approval
 
     class Meta:
         proxy = True
@@ -121,6 +133,7 @@ class Approval(OneKind):
 
 class IdentityProvider(OneKind):
     KIND = "IdentityProvider"
+    manifest: kinds.IdentityProvider
 
     class Meta:
         proxy = True
@@ -128,6 +141,7 @@ class IdentityProvider(OneKind):
 
 class Source(OneKind):
     KIND = "Source"
+    manifest: kinds.Source
 
     class Meta:
         proxy = True
@@ -136,6 +150,7 @@ class Source(OneKind):
 
 class Tool(OneKind):
     KIND = "MCPTool"
+    manifest: kinds.MCPTool
 
     class Meta:
         proxy = True
@@ -147,6 +162,7 @@ class Tool(OneKind):
 
 class Plugin(OneKind):
     KIND = "Plugin"
+    manifest: kinds.Plugin
 
     class Meta:
         proxy = True
@@ -154,6 +170,7 @@ class Plugin(OneKind):
 
 class PluginBinding(OneKind):
     KIND = "PluginBinding"
+    manifest: kinds.PluginBinding
 
     class Meta:
         proxy = True

@@ -11,9 +11,10 @@ from cachegov.keys.scopes import AUDIENCES, scope_of
 from tools.admin.editing import ManifestForm, with_fields
 from tools.admin.fields import LinesField
 from tools.catalog import registry
+from tools.connectors import connector_for
 from tools.manifests import kinds
 from tools.manifests.parsing import FieldError, dump
-from tools.models import Resource, Source, Tool
+from tools.models import Source, Tool
 
 
 class CacheForm(ManifestForm):
@@ -68,10 +69,10 @@ class CacheForm(ManifestForm):
 
 def widens_session_scope(tool: kinds.ToolSpec, scope: str) -> bool:
     """What an MCP server keeps in a session is in no key, so a wider scope can show it to other principals."""
-    return tool.execution.type == "mcp" and scope not in ("principal", scope_of(tool))
+    return connector_for(tool.execution.type).keeps_sessions and scope not in ("principal", scope_of(tool))
 
 
-def is_tuning(one: Any, other: Any) -> bool:
+def is_tuning(one: kinds.MCPTool, other: kinds.MCPTool) -> bool:
     """Whether someone who may only tune could turn one tool into the other."""
 
     def rest(tool: kinds.MCPTool) -> str:
@@ -82,14 +83,15 @@ def is_tuning(one: Any, other: Any) -> bool:
     return rest(one) == rest(other) and not widens_session_scope(one.spec, scope_of(other.spec))
 
 
-def flush_links(row: Resource) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
+def flush_links(row: Tool) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
     """The id and name of each tool that a run of this one flushes, and of each whose runs flush this one."""
-    source = Source.objects.filter(name=row.manifest.spec.execution.source).first()
+    source_name = row.manifest.spec.execution.source
+    source = Source.objects.filter(name=source_name).first()
     own = registry.Tool.of(row, source)
     near = Q(module=row.module) | Q(links__target=source.address) if source else Q(module=row.module)
     # A tool's source matters here only where it is this one.
     others = {
-        each: registry.Tool.of(each, source)
+        each: registry.Tool.of(each, source if each.manifest.spec.execution.source == source_name else None)
         for each in Tool.objects.filter(near | Q(body__contains='"flushOn"')).order_by("name")
     }
     if own.flushes_neighbourhood:

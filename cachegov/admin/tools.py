@@ -9,6 +9,7 @@ from django import forms
 from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import get_object_or_404
 
 from cachegov.admin import policy
 from cachegov.admin.figures import catch_up
@@ -39,11 +40,14 @@ class ToolPages(ResourcePages):
     filters = ToolFilters
     deletion_note = "Calls to this version fail from then on. Approvals go with a tool's last version."
 
+    def row(self, pk: int) -> Tool:
+        return get_object_or_404(Tool.objects, pk=pk)
+
     def matching(self, wanted: dict[str, Any]) -> QuerySet[Any]:
         rows = super().matching(wanted)
         return rows.filter(cached=wanted["caching"] == "on") if wanted["caching"] else rows
 
-    def table_rows(self, request: HttpRequest, rows: list[Any]) -> Iterable[Sequence[object]]:
+    def table_rows(self, request: HttpRequest, rows: list[Tool]) -> Iterable[Sequence[object]]:
         counts = _calls_of([row.name for row in rows])
         for row in rows:
             spec, calls = row.manifest.spec, counts[row.name]
@@ -68,7 +72,8 @@ class ToolPages(ResourcePages):
         return super().may(request, verb) or (verb == "tune" and super().may(request, "change"))
 
     def may_roll_back(self, request: HttpRequest, row: Resource, earlier: kinds.Manifest) -> bool:
-        return self.may(request, "tune" if policy.is_tuning(row.manifest, earlier) else "change")
+        assert isinstance(earlier, kinds.MCPTool)
+        return self.may(request, "tune" if policy.is_tuning(row.manifest_as(kinds.MCPTool), earlier) else "change")
 
     def detail_buttons(self, request: HttpRequest, row: Resource) -> Iterator[Button]:
         yield Button("Requests", cells.url("cachegov_auditrecord_changelist", tool=row.name))
@@ -101,7 +106,7 @@ class ToolPages(ResourcePages):
         editing.store_each(request, [self.row(pk)], "metadata", isServing=True)
         return HttpResponseRedirect(self.url("change", pk))
 
-    def _set_caching(self, enabled: bool, request: HttpRequest, rows: list[Any]) -> None:
+    def _set_caching(self, enabled: bool, request: HttpRequest, rows: list[Tool]) -> None:
         editing.store_each(request, rows, "spec.cache", enabled=enabled)
         if enabled and (lasting := [row.name for row in rows if not row.manifest.spec.cache.ttl_seconds]):
             messages.warning(
@@ -109,7 +114,7 @@ class ToolPages(ResourcePages):
                 f"With no TTL, entries stay until they are flushed, or as the source says: {', '.join(lasting)}.",
             )
 
-    def _facts(self, row: Resource) -> Facts:
+    def _facts(self, row: Tool) -> Facts:
         catch_up()
         spec, calls = row.manifest.spec, _calls_of([row.name])[row.name]
         sharing = f"Within one tenant, {AUDIENCES[scope_of(spec)]}." if row.cached else "Nobody: nothing is stored."

@@ -15,6 +15,7 @@ from cachegov.invalidation.sweep import FlushTarget, sweep
 from cachegov.models import AuditRecord, Rollup, Schedule, Worker
 from cachegov.stats import rollups
 from cachegov.store.base import StoreUnavailable
+from tools.connectors import connector_for
 from tools.models import Change, Source
 
 ROLLUP_RETENTION = {rollups.MINUTE: 2 * rollups.DAY, rollups.HOUR: 35 * rollups.DAY, rollups.DAY: 400 * rollups.DAY}
@@ -42,10 +43,8 @@ def prune() -> None:
 
 
 def prune_tracking_logs() -> None:
-    if sources := {row.name: row.manifest.spec for row in Source.objects.all() if row.manifest.spec.type == "postgres"}:
-        from tools.connectors.postgres.freshness.tracking import prune_logs  # Only here is the driver needed.
-
-        prune_logs(sources)
+    for row in Source.objects.all():
+        connector_for(row.manifest.spec.type).prune(row.name, row.manifest.spec)
 
 
 class Periodic(NamedTuple):

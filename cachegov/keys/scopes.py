@@ -1,5 +1,6 @@
 """Who shares an entry."""
 
+from tools.connectors import connector_for
 from tools.identity.callers import Caller
 from tools.manifests.kinds import Scope, ToolSpec
 from tools.values import jsonvalue
@@ -15,7 +16,7 @@ AUDIENCES: dict[Scope, str] = {
 def scope_of(tool: ToolSpec) -> Scope:
     if tool.cache.scope:
         return tool.cache.scope
-    if tool.execution.type == "mcp":
+    if connector_for(tool.execution.type).keeps_sessions:
         # We cannot see what an upstream server remembers about each of its clients.
         return "principal"
     return "shared" if tool.cache.is_read_only else "role"

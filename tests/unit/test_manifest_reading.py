@@ -168,7 +168,30 @@ def test_the_published_schema_accepts_the_fixtures_and_refuses_a_misspelling():
 
 def test_the_reference_names_every_field_and_its_examples_are_valid():
     reference = (ROOT / "docs/manifests.md").read_text()
-    fields = {name for shape in manifest_schema()["definitions"].values() for name in shape["properties"]}
+    shapes = list(manifest_schema()["definitions"].values())
+    shapes += [case["then"] for shape in shapes for case in shape.get("allOf", ())]
+    fields = {name for shape in shapes for name in shape.get("properties", ())}
     assert fields - set(re.findall(r"\w+", reference)) == set()
     examples = re.findall(r"```yaml\n(.*?)```", reference + (ROOT / "docs/mcp.md").read_text(), re.DOTALL)
     assert len(read("---\n".join(examples))) == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "plain", "foreign"),
+    [
+        ("MCPTool", {"endpoint": "/a"}, {"type": "HTTP", "mode": "Read", "sql": ""}),
+        (
+            "MCPTool",
+            {"type": "mcp", "source": "s", "tool": "t"},
+            {"method": "get", "mapping": {}, "approvedOrigins": []},
+        ),
+        ("Source", {"url": "https://a.test"}, {"type": "", "freshness": "exact", "maxAgeSeconds": 60}),
+        ("Source", {"url": "https://a.test", "type": "mcp"}, {"watermark": None}),
+    ],
+)
+def test_another_types_field_at_its_default_is_dropped(kind, plain, foreign):
+    def spec_of(part):
+        return {"execution": part} if kind == "MCPTool" else part
+
+    [read_back] = read(json.dumps(manifest(kind, "m", **spec_of(plain | foreign))))
+    assert to_document(read_back)["spec"] == spec_of(plain)

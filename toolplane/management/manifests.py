@@ -7,7 +7,7 @@ from typing import Any
 from cachegov.keys.scopes import scope_of
 from toolplane.management.base import GatewayCommand
 from toolplane.management.installation import check_initialised
-from tools.manifests import applying, stored
+from tools.manifests import applying, kinds, stored
 from tools.models import Resource
 
 
@@ -93,17 +93,18 @@ class KindCommand(ManifestCommand):
 
 
 def _summary(row: Resource) -> dict[str, Any]:
-    spec = row.manifest.spec
+    manifest = row.manifest
     details: dict[str, Any] = {"version": row.version} if row.version else {}
-    if row.kind == "MCPTool":
+    if isinstance(manifest, kinds.MCPTool):
+        spec = manifest.spec
         life = f"{spec.cache.ttl_seconds} s" if spec.cache.ttl_seconds else "no expiry"
         details |= {
             "module": row.module,
             "serving": row.serving,
             "cache": f"{scope_of(spec)}, {life}" if row.cached else "off",
         }
-    elif row.kind in ("Principal", "Group"):
-        details |= {"tenant": row.tenant, "roles": spec.roles}
-    elif row.kind == "Source":
-        details |= {"type": spec.type, "url": spec.url}
+    elif isinstance(manifest, kinds.Principal | kinds.Group):
+        details |= {"tenant": row.tenant, "roles": manifest.spec.roles}
+    elif isinstance(manifest, kinds.Source):
+        details |= {"type": manifest.spec.type, "url": manifest.spec.url}
     return {"name": row.name, **details, "revision": row.revision, "updated": f"{row.updated_at:%Y-%m-%d %H:%M}"}

@@ -30,7 +30,7 @@ def _changes_to(tool: Tool) -> Iterator[str]:
     rules = tool.connector.argument_rules(spec)
     if tool.flushes_neighbourhood:
         yield "These writes now flush their whole source or module. Set cache.flushOn to narrow that"
-    if spec.cache.enabled and not spec.cache.ttl_seconds and spec.execution.type == "http":
+    if spec.cache.enabled and not spec.cache.ttl_seconds and tool.connector.follows_cache_headers:
         yield "These reads now follow their source's Cache-Control and Expires. Set cache.ttlSeconds to override them"
     if not rules.source_judges and not {"additionalProperties", "unevaluatedProperties"} & spec.input_schema.keys():
         yield "These tools now refuse arguments that their inputSchema does not name"

@@ -110,7 +110,7 @@ class YamlForm(ManifestForm):
         if row is None:
             self.initial["manifest"] = new_document(kind, "", self.STARTERS[kind])
 
-    def values_of(self, manifest: Any) -> dict[str, Any]:
+    def values_of(self, manifest: kinds.Manifest) -> dict[str, Any]:
         return {"manifest": to_document(manifest)}
 
     def document(self) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils import timezone
@@ -11,9 +10,10 @@ from tools.admin import cells
 from tools.admin.pages import WRITE, page
 from tools.admin.panels import Button, Panel, Table
 from tools.admin.resources import ResourcePages
+from tools.connectors import connector_for
 from tools.execution.sources import check_source
 from tools.manifests import kinds
-from tools.models import Resource, SourceCheck
+from tools.models import Resource, Source, SourceCheck
 
 # From the worst down.
 _TONES: dict[str, cells.Tone] = {"error": "bad", "warning": "warning", "ok": "good"}
@@ -38,7 +38,7 @@ class SourcePages(ResourcePages):
     lead = "The systems that tools call. Open one to check its connection and, for PostgreSQL, its change tracking."
     columns = ("Source", "Type", "Address", "Changes are noticed", "Last check")
 
-    def table_rows(self, request: HttpRequest, rows: list[Any]) -> Iterable[Sequence[object]]:
+    def table_rows(self, request: HttpRequest, rows: list[Source]) -> Iterable[Sequence[object]]:
         checks = last_checks(rows)
         for row in rows:
             spec, check = row.manifest.spec, checks.get(row.pk)
@@ -83,10 +83,11 @@ class SourcePages(ResourcePages):
 
 
 def _freshness(spec: kinds.SourceSpec, check: SourceCheck | None) -> str:
-    if spec.type == "postgres" and spec.freshness == "exact":
+    connector = connector_for(spec.type)
+    if connector.sees_every_write(spec):
         tracking = (each["message"] for each in (check.findings if check else []) if each["subject"] == "tracking")
-        return cells.described("at every commit", next(tracking, ""))
-    return "by its watermark" if spec.watermark else "by TTL and flushes"
+        return cells.described(connector.notices_changes(spec), next(tracking, ""))
+    return connector.notices_changes(spec)
 
 
 class PluginPages(ResourcePages):

@@ -80,7 +80,7 @@ def load_tools(*, only_serving: bool) -> list[Tool]:
     rows = list(Resource.objects.filter(kind__in=["Source", "MCPTool"]))
     sources = {row.name: row for row in rows if row.kind == "Source"}
     wanted = (row for row in rows if row.kind == "MCPTool" and (row.serving or not only_serving))
-    tools = [Tool.of(row, sources.get(row.manifest.spec.execution.source)) for row in wanted]
+    tools = [Tool.of(row, sources.get(row.manifest_as(kinds.MCPTool).spec.execution.source or "")) for row in wanted]
     return sorted(tools, key=lambda tool: tool.name)
 
 

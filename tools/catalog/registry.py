@@ -37,10 +37,9 @@ class Tool:
 
     @classmethod
     def of(cls, row: Resource, source: Resource | None, bindings: tuple[Binding, ...] = ()) -> "Tool":
-        source_spec, source_revision = (source.manifest.spec, source.stamp) if source else (None, "")
-        return cls(
-            row.name, row.version, row.module, row.stamp, row.manifest.spec, source_spec, source_revision, bindings
-        )
+        spec = row.manifest_as(kinds.MCPTool).spec
+        source_spec, source_revision = (source.manifest_as(kinds.Source).spec, source.stamp) if source else (None, "")
+        return cls(row.name, row.version, row.module, row.stamp, spec, source_spec, source_revision, bindings)
 
     @cached_property
     def reference(self) -> str:
@@ -74,7 +73,7 @@ class Tool:
     @cached_property
     def has_source_state(self) -> bool:
         """Whether the key needs facts that only the source can give."""
-        return self.source is not None and (self.source.type == "postgres" or self.source.watermark is not None)
+        return self.source is not None and self.connector.has_source_state(self.source)
 
     @cached_property
     def neighbourhood(self) -> str:
@@ -92,8 +91,8 @@ class Tool:
 
     @cached_property
     def source_key(self) -> str:
-        endpoint = self.spec.execution.endpoint or ""
-        return self.spec.execution.source or (addresses.origin(endpoint) if addresses.is_absolute(endpoint) else "")
+        address = self.connector.own_address(self.spec)
+        return self.spec.execution.source or (addresses.origin(address) if address else "")
 
     @cached_property
     def environments(self) -> Mapping[str, kinds.Environment]:
@@ -101,8 +100,8 @@ class Tool:
         if self.source is None:
             return {kinds.PRODUCTION: kinds.Environment("")}
         production = {kinds.PRODUCTION: kinds.Environment(self.source.url)}
-        endpoint = self.spec.execution.endpoint or ""
-        if addresses.is_absolute(endpoint) and not endpoint.startswith(addresses.join(self.source.url, "")):
+        address = self.connector.own_address(self.spec)
+        if address and not address.startswith(addresses.join(self.source.url, "")):
             return production
         return production | self.source.environments
 

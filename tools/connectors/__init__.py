@@ -1,12 +1,25 @@
-"""One module for each type of source, each with a `connector`."""
+"""Each type of source has a connector: a class in the entry point group `toolplane.connectors`, under that name."""
 
-from importlib import import_module
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 
 from tools.connectors.base import Connector
-from tools.manifests.kinds import SourceType
+from tools.connectors.missing import MissingConnector
 
 
-def connector_for(source_type: SourceType) -> Connector:
-    """Imported on first use, so that a process pays only for the drivers that it needs."""
-    connector: Connector = import_module(f"tools.connectors.{source_type}.connector").connector
+def installed_types() -> list[str]:
+    return sorted(_entry_points().names)
+
+
+@cache
+def connector_for(source_type: str) -> Connector:
+    """Imported on first use. A stored manifest can name one that is no longer installed."""
+    if source_type not in _entry_points().names:
+        return MissingConnector(source_type)
+    connector: Connector = _entry_points()[source_type].load()()
     return connector
+
+
+@cache
+def _entry_points() -> EntryPoints:
+    return entry_points(group="toolplane.connectors")

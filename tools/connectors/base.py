@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from tools.access.context import ExecutionContext
 from tools.cancellation import Cancellation
-from tools.manifests.kinds import SourceSpec, ToolSpec
+from tools.errors import ValidationFailed
+from tools.manifests.kinds import Execution, SourceSpec, ToolSpec
 from tools.redaction import redact
 from tools.tracing import Trace
 from tools.upstream import Upstream
@@ -98,14 +99,41 @@ class Uncacheable(Exception):
         self.reason = reason
 
 
+@dataclass(frozen=True, slots=True)
+class Tracking:
+    """What `source track` and `source untrack` print or run."""
+
+    install: str
+    remove: str
+    # What the operator should know once it is installed.
+    note: str
+    # Takes an administrator's URL, and one of the two scripts.
+    run: Callable[[str, str], None]
+
+
 class Connector(ABC):
-    """Failures are `GatewayError`s. The `check_*` methods raise `FieldError`, and do no I/O."""
+    """Failures are `GatewayError`s. The `check_*` methods raise `FieldError`, and do no I/O.
 
-    @abstractmethod
-    def check_source(self, source: SourceSpec) -> None: ...
+    Its module is imported just to read a manifest, so it leaves a slow driver to the methods that need it.
+    """
 
-    @abstractmethod
-    def check_tool(self, tool: ToolSpec) -> None: ...
+    source_shape: ClassVar[type[SourceSpec]] = SourceSpec
+    execution_shape: ClassVar[type[Execution]] = Execution
+    needs_source: ClassVar[bool] = True
+    # A credential travels in a header, so a manifest must say in which form.
+    needs_auth_type: ClassVar[bool] = False
+    # The source may remember things about each client, which no key holds.
+    keeps_sessions: ClassVar[bool] = False
+    # It runs `Call.process_raw`.
+    runs_raw_plugins: ClassVar[bool] = False
+    # Without a TTL, a reply says for how long it may be kept.
+    follows_cache_headers: ClassVar[bool] = False
+
+    def check_source(self, source: SourceSpec) -> None:  # noqa: B027
+        """Rules that the source's shape cannot state."""
+
+    def check_tool(self, tool: ToolSpec) -> None:  # noqa: B027
+        """Rules that the execution's shape cannot state."""
 
     @abstractmethod
     def run(self, call: Call) -> SourceResult:
@@ -123,6 +151,24 @@ class Connector(ABC):
 
     def argument_rules(self, tool: ToolSpec) -> ArgumentRules:
         return ArgumentRules()
+
+    def own_address(self, tool: ToolSpec) -> str | None:
+        """The whole URL that a tool calls, if it names one itself."""
+        return None
+
+    def has_source_state(self, source: SourceSpec) -> bool:
+        """Whether the key needs facts that only the source can give."""
+        return False
+
+    def notices_changes(self, source: SourceSpec) -> str:
+        """Continues "Changes are noticed", in the admin."""
+        return "by TTL and flushes"
+
+    def tracking(self, source: SourceSpec, environment: str) -> Tracking:
+        raise ValidationFailed(f"A source of the type {source.type} cannot be tracked.")
+
+    def prune(self, name: str, source: SourceSpec) -> None:  # noqa: B027
+        """Called once a minute, to trim what `tracking` keeps at the source. It logs its own failures."""
 
     def sees_every_write(self, source: SourceSpec) -> bool:
         """Whether each hit is checked against the source, so that a write needs no flush."""

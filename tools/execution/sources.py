@@ -7,8 +7,7 @@ from tools.manifests import kinds, stored
 
 
 def get_source(name: str) -> kinds.SourceSpec:
-    spec: kinds.SourceSpec = stored.get("Source", name)[0].manifest.spec
-    return spec
+    return stored.get("Source", name)[0].manifest_as(kinds.Source).spec
 
 
 def check_source(name: str) -> dict[str, list[Finding]]:

@@ -20,7 +20,7 @@ from tools.errors import AuthenticationFailed, NotFound, ValidationFailed
 from tools.identity.callers import BOOTSTRAP, SCOPES, Caller, load_caller, load_principal, resolve_roles
 from tools.manifests.kinds import PRODUCTION, Label, Name, PrincipalSpec, Shape
 from tools.manifests.parsing import convert
-from tools.models import Group, OneKind, Principal, Revision, Token
+from tools.models import Group, Principal, Revision, Token
 
 PREFIX = "tp_"
 # Databases limit the parameters of one statement.
@@ -151,7 +151,7 @@ def held_roles(tokens: Sequence[Token]) -> list[tuple[str, ...]]:
     return [held(token) for token in tokens]
 
 
-def _specs(model: type[OneKind], names: set[str]) -> dict[str, Any]:
+def _specs(model: type[Principal | Group], names: set[str]) -> dict[str, Any]:
     listed = list(names)
     return {
         row.name: row.manifest.spec

@@ -45,12 +45,12 @@ class Destination:
 
 
 def find_destination(
-    source_type: kinds.SourceType, source: str, module: str, prefix: str, url: str | None, credential_ref: str | None
+    source_type: str, source: str, module: str, prefix: str, url: str | None, credential_ref: str | None
 ) -> Destination:
     for option, value in {"--source": source, "--module": module, "--prefix": prefix or "_"}.items():
         if not re.search(kinds.NAME_PATTERN, value):
             raise ValidationFailed(f"{option} must be up to 128 letters, digits, `_`, `.` and `-`.")
-    spec = next((row.manifest.spec for row in stored.find("Source", source)), None)
+    spec = next((row.manifest_as(kinds.Source).spec for row in stored.find("Source", source)), None)
     if spec and spec.type != source_type:
         raise ValidationFailed(f"The source {source} has the type {spec.type}, not {source_type}.")
     if spec and (url not in (None, spec.url) or credential_ref not in (None, spec.security.credential_ref)):

@@ -8,18 +8,9 @@ from tools.http import addresses
 from tools.identity import templates
 from tools.identity.callers import RESERVED_PREFIXES
 from tools.manifests import kinds
-from tools.manifests.parsing import FieldError, parse, to_document
+from tools.manifests.parsing import FieldError, parse
 from tools.redaction import rule_problem
 from tools.values import schemas
-
-_EXECUTION_FIELDS = {
-    "http": {
-        *("method", "endpoint", "approvedOrigins", "mapping", "parameterLocations", "parameterStyles"),
-        *("bodyArgument", "contentType", "accept", "responsePath", "errorPath"),
-    },
-    "postgres": {"sql", "mode", "maxRows"},
-    "mcp": {"tool", "errorPath"},
-}
 
 
 def validate(value: Any) -> kinds.Manifest:
@@ -73,11 +64,7 @@ def _check_source(manifest: kinds.Source) -> None:
 
 def _check_tool(manifest: kinds.MCPTool) -> None:
     spec = manifest.spec
-    foreign = set().union(*_EXECUTION_FIELDS.values()) - _EXECUTION_FIELDS[spec.execution.type]
-    for name in to_document(manifest).get("spec", {}).get("execution", {}):
-        if name in foreign:
-            raise FieldError(f"spec.execution.{name}", f"does not apply to execution.type {spec.execution.type}.")
-    if spec.execution.type != "http" and not spec.execution.source:
+    if connector_for(spec.execution.type).needs_source and not spec.execution.source:
         raise FieldError("spec.execution.source", f"a {spec.execution.type} tool needs a source.")
     if spec.security.data_class in ("pii", "restricted") and not spec.security.allowed_roles:
         raise FieldError("spec.security.allowedRoles", f"is required when dataClass is {spec.security.data_class}.")
@@ -103,7 +90,7 @@ def _check_auth(path: str, auth: kinds.Auth, source_type: str) -> None:
     if auth.credential_ref is None:
         return
     _check_ref(path, auth.credential_ref)
-    if source_type != "postgres" and auth.auth_type in (None, "none"):
+    if connector_for(source_type).needs_auth_type and auth.auth_type in (None, "none"):
         raise FieldError(f"{path}.authType", "must be bearer, basic or api-key when there is a credentialRef.")
 
 

@@ -4,13 +4,14 @@ from typing import Any
 
 from msgspec import inspect as types
 
-from tools.manifests.kinds import API_VERSION, KINDS
+from tools.manifests.kinds import API_VERSION, DEFAULT_TYPE, KINDS, Execution, Shape, SourceSpec
+from tools.manifests.variants import shapes_by_type
 
 _SCALARS = {types.BoolType: "boolean", types.IntType: "integer", types.FloatType: "number"}
 
 
 def manifest_schema() -> dict[str, Any]:
-    """PendingChange 7, which is the newest that every editor reads."""
+    """Draft 7, which is the newest that every editor reads."""
     shapes: dict[str, Any] = {}
     cases = [
         {
@@ -43,6 +44,8 @@ def _of(kind: types.Type, shapes: dict[str, Any]) -> dict[str, Any]:
         case types.UnionType():
             options = [_of(each, shapes) for each in kind.types if not isinstance(each, types.NoneType)]
             return options[0] if len(options) == 1 else {"anyOf": options}
+        case types.StructType() if kind.cls in (SourceSpec, Execution):
+            return _by_type(kind.cls, shapes)
         case types.StructType():
             if kind.cls.__name__ not in shapes:
                 shapes[kind.cls.__name__] = _of_shape(kind, shapes)
@@ -61,6 +64,19 @@ def _of(kind: types.Type, shapes: dict[str, Any]) -> dict[str, Any]:
         case types.IntType() | types.FloatType():
             return _given(type=_SCALARS[type(kind)], minimum=kind.ge, maximum=kind.le)
     return _given(type=_SCALARS.get(type(kind)))
+
+
+def _by_type(base: type[Shape], shapes: dict[str, Any]) -> dict[str, Any]:
+    variants, cases = shapes_by_type(base), []
+    for name, shape in variants.items():
+        named = {"properties": {"type": {"const": name}}, "required": ["type"]}
+        unnamed = {"properties": {"type": {"enum": [name, None, ""]}}}
+        described = types.type_info(shape)
+        assert isinstance(described, types.StructType)
+        cases.append({"if": unnamed if name == DEFAULT_TYPE else named, "then": _of_shape(described, shapes)})
+    choice = {"enum": [*variants, None, ""], "default": DEFAULT_TYPE}
+    shapes[base.__name__] = {"type": "object", "properties": {"type": choice}, "allOf": cases}
+    return {"$ref": f"#/definitions/{base.__name__}"}
 
 
 def _of_shape(kind: types.StructType, shapes: dict[str, Any]) -> dict[str, Any]:

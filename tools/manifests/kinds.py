@@ -2,12 +2,13 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from msgspec import Meta, Struct
 
 API_VERSION = "erpbridge.io/v1"
 DEFAULT_TENANT = "default"
+DEFAULT_TYPE = "http"
 PRODUCTION = "production"
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$(?!\n)"
 
@@ -37,8 +38,6 @@ ToolPattern = Annotated[
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Milliseconds = Annotated[int, Meta(ge=1, le=3_600_000)]
 Scope: TypeAlias = Literal["shared", "role", "group", "principal"]
-SourceType: TypeAlias = Literal["http", "postgres", "mcp"]
-Location: TypeAlias = Literal["path", "query", "header", "body"]
 Scalar: TypeAlias = str | int | bool | Decimal
 # Each value is a scalar or a list of scalars.
 Attributes: TypeAlias = dict[Name, Any]
@@ -179,12 +178,6 @@ class Identity(Shape, frozen=True):
         return [*self.headers.values(), *self.settings.values(), *filter(None, [self.role])]
 
 
-class Watermark(Shape, frozen=True):
-    endpoint: str
-    response_path: str | None = None
-    every_seconds: Annotated[float, Meta(ge=0, le=86400)] = 5.0
-
-
 class Environment(Shape, frozen=True):
     url: str
     region: Label | None = None
@@ -192,17 +185,22 @@ class Environment(Shape, frozen=True):
 
 
 class SourceSpec(Shape, frozen=True):
+    """What every source has. Its connector's `source_shape` adds the rest."""
+
     url: str
-    type: SourceType = "http"
+    type: str = DEFAULT_TYPE
     region: Label | None = None
     schema_version: Label | None = None
-    watermark: Watermark | None = None
     environments: dict[Name, Environment] = {}
     security: Auth = Auth()
     identity: Identity = Identity()
-    freshness: Literal["exact", "ttl"] = "exact"
-    max_age_seconds: Count = 60
     max_concurrency: Annotated[int, Meta(ge=1, le=512)] = 64
+
+    @classmethod
+    def of(cls, source: "SourceSpec | None") -> Self:
+        """A source, as its own connector knows it."""
+        assert isinstance(source, cls)
+        return source
 
 
 class Source(Manifest, frozen=True):
@@ -224,37 +222,23 @@ class Annotations(Shape, frozen=True):
     open_world_hint: bool | None = None
 
 
-class ParameterStyle(Shape, frozen=True):
-    """OpenAPI's `style` and `explode`. `json` sends the value as JSON text."""
-
-    style: Literal["form", "simple", "label", "matrix", "spaceDelimited", "pipeDelimited", "deepObject", "json"]
-    explode: bool = False
-
-
 class Execution(Shape, frozen=True):
-    type: SourceType = "http"
+    """What every execution has. Its connector's `execution_shape` adds the rest."""
+
+    type: str = DEFAULT_TYPE
     source: Name | None = None
     timeout_ms: Milliseconds = 30_000
     max_bytes: Annotated[int, Meta(ge=1, le=64 * 2**20)] | None = None
-    # http
-    method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"] = "GET"
-    endpoint: str | None = None
-    approved_origins: tuple[str, ...] = ()
-    mapping: dict[str, str] = {}
-    parameter_locations: dict[str, Location] = {}
-    parameter_styles: dict[str, ParameterStyle] = {}
-    body_argument: str | None = None
-    content_type: Label = "application/json"
-    accept: Label | None = None
-    response_path: str | None = None
-    # http and mcp
-    error_path: str | None = None
-    # postgres
-    sql: str | None = None
-    mode: Literal["read", "write", "query", "schema"] = "read"
-    max_rows: Count | None = None
-    # mcp
-    tool: str | None = None
+
+    @classmethod
+    def of(cls, tool: "ToolSpec") -> Self:
+        """A tool's execution, as its own connector knows it."""
+        assert isinstance(tool.execution, cls)
+        return tool.execution
+
+    def writes(self, said_to_read: bool) -> bool:
+        """`said_to_read` is the operator's word, for when the execution itself does not tell."""
+        return not said_to_read
 
 
 class Redaction(Shape, frozen=True):
@@ -307,11 +291,7 @@ class ToolSpec(Shape, frozen=True):
 
     @property
     def writes(self) -> bool:
-        if self.execution.type == "postgres":
-            return self.execution.mode == "write"
-        if self.execution.type == "http" and self.execution.method in ("GET", "HEAD"):
-            return False
-        return not (self.cache.is_read_only or self.annotations.read_only_hint)
+        return self.execution.writes(self.cache.is_read_only or self.annotations.read_only_hint is True)
 
 
 class MCPTool(Manifest, frozen=True):

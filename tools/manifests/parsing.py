@@ -5,14 +5,16 @@ import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import inspect as types
 
+from tools.connectors import installed_types
 from tools.errors import ValidationFailed
+from tools.manifests import variants
 from tools.manifests.documents import Document, Step, format_path
-from tools.manifests.kinds import API_VERSION, KINDS, Manifest, Shape
+from tools.manifests.kinds import API_VERSION, DEFAULT_TYPE, KINDS, Manifest, Shape
 from tools.values import jsonvalue
 
 M = TypeVar("M", bound=Manifest)
@@ -48,7 +50,14 @@ def parse(value: Any) -> Manifest:
     spec = body.get("spec")
     if kind == "MCPTool" and isinstance(spec, dict) and "inputSchema" in spec:
         body["spec"] = spec | {"inputSchema": _without_blanks(spec["inputSchema"])}
-    return convert(body, KINDS[kind])
+    if KINDS[kind] not in variants.PARTS:
+        return convert(body, KINDS[kind])
+    path, base = variants.PARTS[KINDS[kind]]
+    source_type = _type_of(_part_at(path, body), path)
+    shape = variants.shape_for(base, source_type)
+    if part := _part_at(path, body):
+        body = _with_part(body, path, _own_fields(part, path, base, source_type))
+    return cast(Manifest, convert(body, variants.holding(KINDS[kind], path, shape)))
 
 
 S = TypeVar("S", bound=Shape)
@@ -69,10 +78,14 @@ def new_document(kind: str, name: str, spec: dict[str, Any], **metadata: str) ->
 
 def to_document(manifest: Manifest) -> dict[str, Any]:
     """The manifest as plain values, without the fields that are at their defaults."""
-    body = jsonvalue.restore(dump(manifest))
+    return document_of(manifest.kind, dump(manifest))
+
+
+def document_of(kind: str, dumped: str) -> dict[str, Any]:
+    body = jsonvalue.restore(dumped)
     if body["metadata"].get("isServing") is False:
         del body["metadata"]["isServing"]
-    return {"apiVersion": API_VERSION, "kind": manifest.kind, **body}
+    return {"apiVersion": API_VERSION, "kind": kind, **body}
 
 
 def dump(manifest: Manifest) -> str:
@@ -81,7 +94,15 @@ def dump(manifest: Manifest) -> str:
 
 def restore(kind: type[M], body: str) -> M:
     """Reads what `dump` wrote."""
-    manifest: M = _decoder(kind).decode(body)
+    shape: type[Shape] = kind
+    if kind in variants.PARTS:
+        path, base = variants.PARTS[kind]
+        part = _part_at(path, jsonvalue.restore(body))
+        source_type = part.get("type", DEFAULT_TYPE)
+        is_known = source_type in installed_types()
+        own = variants.shape_for(base, source_type) if is_known else variants.keeping(base, tuple(part))
+        shape = variants.holding(kind, path, own)
+    manifest: M = _decoder(shape).decode(body)
     return manifest
 
 
@@ -97,6 +118,50 @@ def nearest(name: str, names: Iterable[str]) -> str:
     return next(iter(difflib.get_close_matches(name, list(names), n=1, cutoff=0)), "")
 
 
+def _part_at(path: tuple[str, ...], value: Any) -> dict[str, Any]:
+    """Empty if there is no object there, which `convert` then explains."""
+    for step in path:
+        value = value.get(step) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def _with_part(value: dict[str, Any], path: tuple[str, ...], part: dict[str, Any]) -> dict[str, Any]:
+    return value | {path[0]: _with_part(value[path[0]], path[1:], part)} if path else part
+
+
+def _type_of(part: dict[str, Any], path: tuple[str, ...]) -> str:
+    given = part.get("type")
+    choices = types.LiteralType(tuple(installed_types()))
+    return str(_tidy(DEFAULT_TYPE if given in (None, "") else given, choices, (*path, "type")))
+
+
+def _own_fields(part: dict[str, Any], path: tuple[str, ...], base: type[Shape], source_type: str) -> dict[str, Any]:
+    """Another type's field is dropped if it says nothing, and refused if it does."""
+    own = _fields_of(variants.shape_for(base, source_type))
+    kept = part | {"type": None if source_type == DEFAULT_TYPE else source_type}
+    for name in [name for name in part if name not in own]:
+        others = {other: _fields_of(shape).get(name) for other, shape in variants.shapes_by_type(base).items()}
+        if owners := {other: field for other, field in others.items() if field}:
+            value, place = kept.pop(name), (*path, name)
+            if value not in (None, "", [], {}) and not any(_is_default(value, each) for each in owners.values()):
+                subject = ".".join((*path[1:], "type"))
+                raise FieldError(place, f"does not apply to {subject} {source_type}, only to {' and '.join(owners)}.")
+    return kept
+
+
+def _fields_of(shape: type[Shape]) -> dict[str, types.Field]:
+    described = _describe(shape)
+    assert isinstance(described, types.StructType)
+    return {field.encode_name: field for field in described.fields}
+
+
+def _is_default(value: Any, field: types.Field) -> bool:
+    try:
+        return bool(_tidy(value, field.type, ()) == field.default)
+    except FieldError:
+        return False
+
+
 def _without_blanks(schema: Any) -> Any:
     """ERPBridge exports what a schema left out as `type: ""` and `properties: null`, which JSON Schema forbids."""
     if not isinstance(schema, dict):
@@ -110,7 +175,7 @@ def _without_blanks(schema: Any) -> Any:
 
 
 @cache
-def _decoder(kind: type[Manifest]) -> msgspec.json.Decoder[Any]:
+def _decoder(kind: type[Shape]) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind, float_hook=Decimal)
 
 

@@ -56,8 +56,9 @@ def check_references(manifest: kinds.Manifest, world: Mapping[str, Any]) -> None
                 raise FieldError("spec.execution.type", f"must be {source.type}, like {tool.execution.source}.")
             connector_for(source.type).check_pair(tool, source)
         case kinds.PluginBinding(spec=binding) if binding.phase == "raw_response":
-            if world[address("MCPTool", binding.tool_ref.name, binding.tool_ref.version)].spec.execution.type != "http":
-                raise FieldError("spec.phase", "raw_response applies only to HTTP tools.")
+            bound = world[address("MCPTool", binding.tool_ref.name, binding.tool_ref.version)].spec.execution
+            if not connector_for(bound.type).runs_raw_plugins:
+                raise FieldError("spec.phase", f"raw_response does not apply to execution.type {bound.type}.")
 
 
 def is_implicit(target: str) -> bool:

@@ -14,7 +14,8 @@ from toolplane.api.management import replies
 from toolplane.api.management.manifests import ManifestView
 from toolplane.api.management.views import AuditedView, BaseView
 from toolplane.web.bodies import Invocation
-from tools.manifests.kinds import API_VERSION, KINDS
+from tools.manifests.kinds import API_VERSION, DEFAULT_TYPE, KINDS
+from tools.manifests.variants import PARTS, shapes_by_type
 
 # A path, its pattern, a method and a view.
 Endpoint = tuple[str, str, str, Any]
@@ -47,13 +48,27 @@ def choose_endpoints(endpoints: list[Endpoint]) -> list[Endpoint]:
 
 def add_shapes(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     """A postprocessing hook. It describes the bodies that msgspec reads, from the types that it reads them with."""
-    shapes = msgspec.json.schema_components([Invocation, *KINDS.values()], ref_template=_REFERENCE)[1]
+    variants = {base: shapes_by_type(base) for _path, base in PARTS.values()}
+    own = [shape for by_type in variants.values() for shape in by_type.values()]
+    references, shapes = msgspec.json.schema_components([*own, Invocation, *KINDS.values()], ref_template=_REFERENCE)
+    names = {shape: each["$ref"].rpartition("/")[2] for shape, each in zip(own, references, strict=False)}
+    for base, by_type in variants.items():
+        # Copied, since a connector that adds no field has the base itself as its shape.
+        options = [_of_type(shapes[names[shape]], source_type) for source_type, shape in by_type.items()]
+        for shape in by_type.values():
+            shapes.pop(names[shape], None)
+        shapes[base.__name__] = {"oneOf": options}
     for kind in KINDS:
         shapes[kind]["properties"] |= {"apiVersion": {"const": API_VERSION}, "kind": {"const": kind}, "status": {}}
         shapes[kind]["required"] = ["apiVersion", "kind", *shapes[kind]["required"]]
     # Keyword arguments, so that two shapes of one name are an error.
     result["components"]["schemas"] = dict(**result["components"]["schemas"], **shapes)
     return result
+
+
+def _of_type(shape: dict[str, Any], source_type: str) -> dict[str, Any]:
+    required = shape["required"] if source_type == DEFAULT_TYPE else ["type", *shape["required"]]
+    return shape | {"properties": shape["properties"] | {"type": {"const": source_type}}, "required": required}
 
 
 def _reference(name: str) -> dict[str, str]:

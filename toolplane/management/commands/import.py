@@ -9,7 +9,6 @@ from tools.importers.drafts import Destination, Draft, find_destination
 from tools.importers.openapi.importer import Selection, import_openapi
 from tools.importers.policy import Policy
 from tools.manifests.documents import MAX_FILE_BYTES, read_file
-from tools.manifests.kinds import SourceType
 
 
 class Command(GatewayCommand):
@@ -83,7 +82,7 @@ class Command(GatewayCommand):
         self.tell(f"{len(draft.tools)} imported, {len(draft.skipped)} skipped. Review them, then apply.")
 
 
-def _destination(source_type: SourceType, options: dict[str, Any]) -> Destination:
+def _destination(source_type: str, options: dict[str, Any]) -> Destination:
     return find_destination(
         source_type, *(options[name] for name in ("source", "module", "prefix", "url", "credential_ref"))
     )

@@ -3,7 +3,8 @@ from dataclasses import asdict
 from typing import Any
 
 from toolplane.management.base import GatewayCommand
-from tools.connectors.postgres.freshness import tracking
+from tools.connectors import connector_for
+from tools.connectors.base import Tracking
 from tools.errors import GatewayError, ValidationFailed
 from tools.execution.sources import check_source, get_source
 from tools.manifests.kinds import PRODUCTION
@@ -34,19 +35,24 @@ class Command(GatewayCommand):
 
     def _track(self, **options: Any) -> None:
         """Logs which tables each transaction writes, so that unrelated writes leave entries warm."""
-        url = tracking.url_of(get_source(options["name"]), options["environment"])
-        self._carry_out(tracking.track_script(url), url, {"tracking": "installed", "note": tracking.DUMP_NOTE}, options)
+        tracking = _tracking(options)
+        self._carry_out(tracking, tracking.install, {"tracking": "installed", "note": tracking.note}, options)
 
     def _untrack(self, **options: Any) -> None:
         """Removes all that `track` installed."""
-        url = tracking.url_of(get_source(options["name"]), options["environment"])
-        self._carry_out(tracking.untrack_script(), url, {"tracking": "removed"}, options)
+        tracking = _tracking(options)
+        self._carry_out(tracking, tracking.remove, {"tracking": "removed"}, options)
 
-    def _carry_out(self, script: str, source_url: str, outcome: dict[str, str], options: dict[str, Any]) -> None:
+    def _carry_out(self, tracking: Tracking, script: str, outcome: dict[str, str], options: dict[str, Any]) -> None:
         if options["print"]:
             self.stdout.write(script)
             return
         if not options["admin_url"]:
             raise ValidationFailed("Give --admin-url to run the SQL, or --print to see it.")
-        tracking.run_as_admin(options["admin_url"], script, source_url)
+        tracking.run(options["admin_url"], script)
         self.show({"source": options["name"], "environment": options["environment"], **outcome})
+
+
+def _tracking(options: dict[str, Any]) -> Tracking:
+    source = get_source(options["name"])
+    return connector_for(source.type).tracking(source, options["environment"])

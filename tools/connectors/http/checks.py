@@ -3,6 +3,7 @@
 import re
 
 from tools.connectors.http.requests import SLOT, header_key, is_protected_header, location_of
+from tools.connectors.http.shapes import HttpExecution, HttpSource
 from tools.credentials import has_control_character
 from tools.http import addresses
 from tools.identity import templates
@@ -13,35 +14,40 @@ from tools.values import jsonpath
 _FRAMING_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
 
 
-def check_source(source: SourceSpec) -> None:
-    """For every source that is reached over HTTP."""
-    urls = {"spec.url": source.url} | {
-        f"spec.environments.{name}.url": e.url for name, e in source.environments.items()
-    }
-    for path, url in urls.items():
-        if problem := addresses.url_problem(url):
-            raise FieldError(path, problem)
-        if unknown := templates.unknown_slot(url):
-            raise FieldError(path, f"{unknown} is not one of {templates.SLOT_NAMES}.")
-        if source.type == "http" and "?" in url:
+def check_source(source: HttpSource) -> None:
+    check_reached_over_http(source)
+    for path, url in _urls(source).items():
+        if "?" in url:
             raise FieldError(path, "must not have a query string; put it in each tool's endpoint.")
-    if source.identity.role or source.identity.settings:
-        raise FieldError("spec.identity", "role and settings apply only to PostgreSQL sources; use headers.")
-    if (source.freshness, source.max_age_seconds) != (SourceSpec("").freshness, SourceSpec("").max_age_seconds):
-        raise FieldError("spec", "freshness and maxAgeSeconds apply only to PostgreSQL sources.")
-    taken = {*_FRAMING_HEADERS, *_credential_headers(source)}
-    for name, template in source.identity.headers.items():
-        if header_key(name) in taken or has_control_character(template):
-            raise FieldError(("spec", "identity", "headers", name), "is already in use, or holds a control character.")
-        taken.add(header_key(name))
     if source.watermark:
         if addresses.is_absolute(source.watermark.endpoint):
             raise FieldError("spec.watermark.endpoint", "must be relative to the source's url.")
         check_path("spec.watermark.responsePath", source.watermark.response_path)
 
 
+def _urls(source: SourceSpec) -> dict[str, str]:
+    return {"spec.url": source.url} | {
+        f"spec.environments.{name}.url": e.url for name, e in source.environments.items()
+    }
+
+
+def check_reached_over_http(source: SourceSpec) -> None:
+    for path, url in _urls(source).items():
+        if problem := addresses.url_problem(url):
+            raise FieldError(path, problem)
+        if unknown := templates.unknown_slot(url):
+            raise FieldError(path, f"{unknown} is not one of {templates.SLOT_NAMES}.")
+    if source.identity.role or source.identity.settings:
+        raise FieldError("spec.identity", "role and settings apply only to PostgreSQL sources; use headers.")
+    taken = {*_FRAMING_HEADERS, *_credential_headers(source)}
+    for name, template in source.identity.headers.items():
+        if header_key(name) in taken or has_control_character(template):
+            raise FieldError(("spec", "identity", "headers", name), "is already in use, or holds a control character.")
+        taken.add(header_key(name))
+
+
 def check_tool(tool: ToolSpec) -> None:
-    execution = tool.execution
+    execution = HttpExecution.of(tool)
     if endpoint := execution.endpoint:
         absolute = addresses.is_absolute(endpoint)
         if problem := addresses.url_problem(
@@ -70,18 +76,21 @@ def check_tool(tool: ToolSpec) -> None:
 
 
 def check_pair(tool: ToolSpec, source: SourceSpec) -> None:
-    identity = {header_key(name) for name in source.identity.headers}
     _check_header_arguments(tool, supplied_headers(source))
-    if identity & _credential_headers(tool.security):
-        raise FieldError("spec.security.authHeader", "is one of the source's identity headers.")
-    endpoint = tool.execution.endpoint or ""
-    allowed = map(addresses.origin, (source.url, *tool.execution.approved_origins))
+    check_auth_header(tool, source)
+    endpoint = HttpExecution.of(tool).endpoint or ""
+    allowed = map(addresses.origin, (source.url, *HttpExecution.of(tool).approved_origins))
     if addresses.is_absolute(endpoint) and addresses.origin(endpoint) not in allowed:
         raise FieldError(
             "spec.execution.endpoint",
             "is outside its source, whose credential and identity headers would go with it. "
             "List its origin in approvedOrigins if that is meant.",
         )
+
+
+def check_auth_header(tool: ToolSpec, source: SourceSpec) -> None:
+    if {header_key(name) for name in source.identity.headers} & _credential_headers(tool.security):
+        raise FieldError("spec.security.authHeader", "is one of the source's identity headers.")
 
 
 def supplied_headers(source: SourceSpec) -> set[str]:
@@ -95,8 +104,8 @@ def _credential_headers(owner: Auth | SourceSpec) -> set[str]:
 
 
 def _check_header_arguments(tool: ToolSpec, taken: set[str]) -> None:
-    for name, location in tool.execution.parameter_locations.items():
-        header = tool.execution.mapping.get(name, name)
+    for name, location in HttpExecution.of(tool).parameter_locations.items():
+        header = HttpExecution.of(tool).mapping.get(name, name)
         if location == "header" and header_key(header) in taken:
             raise FieldError(
                 ("spec", "execution", "parameterLocations", name),

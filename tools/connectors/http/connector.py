@@ -10,7 +10,9 @@ from tools.connectors.base import DEFAULT_MAX_BYTES, Call, Connector, Finding, S
 from tools.connectors.http import checks, watermarks
 from tools.connectors.http.requests import argument_rules, build_request, context_headers
 from tools.connectors.http.results import result_of
+from tools.connectors.http.shapes import HttpExecution, HttpSource
 from tools.errors import GatewayError
+from tools.http import addresses
 from tools.http.transport import BrokenReply, ConnectionFailed, Reply, Request, send
 from tools.manifests.kinds import SourceSpec, ToolSpec
 from tools.values.schemas import ArgumentRules
@@ -19,8 +21,12 @@ RETRY_PAUSE_SECONDS = 0.05
 
 
 class HttpConnector(Connector):
+    source_shape, execution_shape = HttpSource, HttpExecution
+    needs_source = False
+    needs_auth_type = runs_raw_plugins = follows_cache_headers = True
+
     def check_source(self, source: SourceSpec) -> None:
-        checks.check_source(source)
+        checks.check_source(HttpSource.of(source))
 
     def check_tool(self, tool: ToolSpec) -> None:
         checks.check_tool(tool)
@@ -31,8 +37,18 @@ class HttpConnector(Connector):
     def argument_rules(self, tool: ToolSpec) -> ArgumentRules:
         return argument_rules(tool)
 
+    def own_address(self, tool: ToolSpec) -> str | None:
+        endpoint = HttpExecution.of(tool).endpoint
+        return endpoint if endpoint and addresses.is_absolute(endpoint) else None
+
+    def has_source_state(self, source: SourceSpec) -> bool:
+        return HttpSource.of(source).watermark is not None
+
+    def notices_changes(self, source: SourceSpec) -> str:
+        return "by its watermark" if self.has_source_state(source) else super().notices_changes(source)
+
     def source_state(self, target: Target, arguments: dict[str, Any]) -> SourceState | None:
-        watermark = target.source and target.source.watermark
+        watermark = target.source and HttpSource.of(target.source).watermark
         return SourceState(watermark=watermarks.poller_for(watermark, target.context).digest()) if watermark else None
 
     def run(self, call: Call) -> SourceResult:
@@ -48,9 +64,9 @@ class HttpConnector(Connector):
         except GatewayError as error:
             return [Finding("error", "connection", error.message)]
         findings = [Finding("warning" if status in (401, 403) else "ok", "connection", f"HEAD answered {status}.")]
-        if source.watermark:
+        if watermark := HttpSource.of(source).watermark:
             try:
-                watermarks.read_watermark(source.watermark, context)
+                watermarks.read_watermark(watermark, context)
                 findings.append(Finding("ok", "watermark", "It can be read."))
             except GatewayError as error:
                 findings.append(Finding("warning", "watermark", f"With no caller's identity: {error.message}"))
@@ -77,6 +93,3 @@ def _exchange_with_retry(call: Call) -> tuple[Request, Reply | BrokenReply]:
     time.sleep(RETRY_PAUSE_SECONDS)
     call.cancellation.check()
     return _exchange(call)
-
-
-connector = HttpConnector()

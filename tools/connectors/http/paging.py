@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, parse_qsl, unquote, urljoin, urlsplit
 
 from tools.connectors.base import Call
 from tools.connectors.http.requests import SLOT, argument_in, location_of
+from tools.connectors.http.shapes import HttpExecution
 from tools.http.transport import Reply, Request
 from tools.values import jsonvalue
 
@@ -73,7 +74,7 @@ def _row_count(value: Any) -> int:
 
 def _arguments_for(link: str, call: Call, request: Request) -> dict[str, Any] | None:
     """None unless the tool's own arguments can say all that the link changes. The link itself is never fetched."""
-    execution, context = call.target.tool.execution, call.target.context
+    execution, context = HttpExecution.of(call.target.tool), call.target.context
     sent, wanted = (parse_qs(urlsplit(url).query, keep_blank_values=True) for url in (request.url, link))
     arguments = dict(call.arguments)
     for key in sent.keys() - wanted.keys():
@@ -100,7 +101,7 @@ def _arguments_for(link: str, call: Call, request: Request) -> dict[str, Any] | 
 
 def _owner_of(key: str, call: Call) -> tuple[str, str]:
     """The argument that sets a query parameter, if any does, and its member if the parameter is `name[member]`."""
-    execution = call.target.tool.execution
+    execution = HttpExecution.of(call.target.tool)
     if (
         fixed := dict(parse_qsl(urlsplit(execution.endpoint or "").query, keep_blank_values=True)).get(key)
     ) is not None:

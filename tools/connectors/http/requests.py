@@ -8,12 +8,13 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from tools.access.context import ExecutionContext
 from tools.connectors.base import Target
 from tools.connectors.http import styles
+from tools.connectors.http.shapes import HttpExecution, Location
 from tools.credentials import has_control_character
 from tools.errors import Misconfigured, ValidationFailed
 from tools.http import addresses
 from tools.http.transport import Request
 from tools.identity import templates
-from tools.manifests.kinds import Execution, Location, ToolSpec
+from tools.manifests.kinds import ToolSpec
 from tools.values import jsonvalue
 from tools.values.schemas import ArgumentRules, member_names
 
@@ -36,7 +37,7 @@ def is_protected_header(name: str) -> bool:
     return bool(_PROTECTED_HEADERS.fullmatch(header_key(name)))
 
 
-def location_of(name: str, execution: Execution) -> Location:
+def location_of(name: str, execution: HttpExecution) -> Location:
     if name == execution.body_argument:
         return "body"
     if name in execution.parameter_locations:
@@ -46,13 +47,13 @@ def location_of(name: str, execution: Execution) -> Location:
     return "query" if execution.method in ("GET", "HEAD") else "body"
 
 
-def argument_in(slot: str, execution: Execution) -> str:
+def argument_in(slot: str, execution: HttpExecution) -> str:
     return next((own for own, upstream in execution.mapping.items() if upstream == slot), slot)
 
 
 def argument_rules(tool: ToolSpec) -> ArgumentRules:
     """Placing an argument declares it. A slot that is an identity template, and no declared argument, is ours."""
-    execution = tool.execution
+    execution = HttpExecution.of(tool)
     placed = {*execution.mapping, *execution.parameter_locations, *filter(None, [execution.body_argument])}
     declared = placed | member_names(tool.input_schema)
     slots = {argument_in(slot, execution) for slot in SLOT.findall(execution.endpoint or "")}
@@ -74,7 +75,7 @@ def context_headers(context: ExecutionContext, url: str) -> dict[str, str]:
 
 
 def build_request(target: Target, arguments: dict[str, Any]) -> Request:
-    execution = target.tool.execution
+    execution = HttpExecution.of(target.tool)
     template = _url_template(
         execution.endpoint, target.context.target, target.source and target.source.url, execution.approved_origins
     )
@@ -103,7 +104,7 @@ def build_request(target: Target, arguments: dict[str, Any]) -> Request:
 
 def _check_undeclared(arguments: dict[str, Any], target: Target) -> None:
     """A server could take an unchecked argument for a checked one, the more so if it ignores case."""
-    execution = target.tool.execution
+    execution = HttpExecution.of(target.tool)
     declared = target.tool.input_schema.get("properties", {}).keys() | execution.mapping.keys()
     if undeclared := arguments.keys() - declared:
         taken = {(location_of(name, execution), execution.mapping.get(name, name).casefold()) for name in declared}
@@ -130,13 +131,13 @@ def _url_template(endpoint: str | None, base: str, source_url: str | None, appro
     return url
 
 
-def _slot_of(name: str, execution: Execution) -> str | None:
+def _slot_of(name: str, execution: HttpExecution) -> str | None:
     slots = (execution.mapping.get(name, name), name)
     return next((slot for slot in slots if f"{{{slot}}}" in (execution.endpoint or "")), None)
 
 
 def _fill_slots(template: str, values: dict[str, Any], target: Target) -> str:
-    execution, identity = target.tool.execution, dict(target.context.slots)
+    execution, identity = HttpExecution.of(target.tool), dict(target.context.slots)
     names = {_slot_of(name, execution): name for name in values}
 
     def fill(match: re.Match[str]) -> str:
@@ -157,7 +158,7 @@ def _add_query(url: str, values: dict[str, Any], target: Target) -> str:
     """A parameter that the endpoint fixes, or that another argument owns, cannot be set a second time."""
     if not values:
         return url
-    execution = target.tool.execution
+    execution = HttpExecution.of(target.tool)
     fixed = {_query_key(name) for name, _ in parse_qsl(url.partition("?")[2], keep_blank_values=True)}
     declared = {
         execution.mapping.get(name, name): name
@@ -182,7 +183,7 @@ def _query_key(name: str) -> str:
     return name.partition("[")[0].strip().casefold()
 
 
-def _encode_body(values: dict[str, Any], execution: Execution) -> bytes | None:
+def _encode_body(values: dict[str, Any], execution: HttpExecution) -> bytes | None:
     if execution.body_argument:
         if stray := next((name for name in values if name != execution.body_argument), None):
             raise _refuse(stray, f"has no place in the request, whose whole body is {execution.body_argument}")

@@ -6,6 +6,7 @@ from tools.connectors import reported
 from tools.connectors.base import Call, SourceResult
 from tools.connectors.http import dates, refusals, replies, storing
 from tools.connectors.http.paging import paging_of
+from tools.connectors.http.shapes import HttpExecution
 from tools.errors import GatewayError, OutcomeUnknown, UpstreamError
 from tools.http.transport import BrokenReply, Reply, Request
 from tools.upstream import Upstream
@@ -24,7 +25,7 @@ def result_of(call: Call, request: Request, reply: Reply, broken: BrokenReply | 
     body = replies.Body(reply)
     try:
         _check_status(call, reply, quoting)
-        reported.check_success(body.document, tool.execution.error_path, quoting)
+        reported.check_success(body.document, HttpExecution.of(tool).error_path, quoting)
         apparent = reported.apparent_error(body.document)
         if apparent and quoting.holds_secret(jsonvalue.as_text(apparent)):
             raise reported.refusal(apparent, quoting)
@@ -55,7 +56,7 @@ def result_of(call: Call, request: Request, reply: Reply, broken: BrokenReply | 
         upstream=upstream.without(quoting.holds_secret, call.arguments),
         found_under=()
         if note
-        else tuple(step for step in jsonpath.steps_of(tool.execution.response_path) if isinstance(step, str)),
+        else tuple(step for step in jsonpath.steps_of(HttpExecution.of(tool).response_path) if isinstance(step, str)),
         unprocessed=reply.body if call.process_raw else None,
     )
 
@@ -80,7 +81,7 @@ def _value_of(
 ) -> tuple[Any, str]:
     """The value, and a note if the source's reply had to be left out."""
     tool = call.target.tool
-    path = tool.execution.response_path
+    path = HttpExecution.of(tool).response_path
 
     def plain() -> Any:
         return body.value(structured=bool(path or call.target.context.redactions))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from tools.manifests.kinds import ParameterStyle
+from tools.connectors.http.shapes import ParameterStyle
 from tools.values.jsonvalue import as_text, encode
 
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}

@@ -10,12 +10,12 @@ from tools.access.context import ExecutionContext
 from tools.connectors.base import Uncacheable
 from tools.connectors.http import refusals, replies
 from tools.connectors.http.requests import context_headers
+from tools.connectors.http.shapes import Watermark
 from tools.connectors.reported import UNQUOTED, apparent_error
 from tools.errors import GatewayError
 from tools.http import addresses
 from tools.http.transport import Request, send
 from tools.keys import keyed_digest
-from tools.manifests.kinds import Watermark
 from tools.values import jsonvalue
 
 TIMEOUT_SECONDS = 2.0

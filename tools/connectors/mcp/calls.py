@@ -18,6 +18,7 @@ from tools.connectors import eventloop
 from tools.connectors.base import DEFAULT_MAX_BYTES, Call
 from tools.connectors.http.requests import context_headers
 from tools.connectors.mcp import failures, sessions, wire
+from tools.connectors.mcp.shapes import McpExecution
 from tools.connectors.reported import UNQUOTED, Quoting, apparent_error, check_success
 from tools.errors import UpstreamError, ValidationFailed
 from tools.values import jsonvalue
@@ -47,7 +48,7 @@ def list_tools(context: ExecutionContext, seconds: float) -> tuple[str, list[dic
 
 async def _call(call: Call, arguments: dict[str, Any], headers: Mapping[str, str]) -> dict[str, Any]:
     target = call.target
-    execution, quoting = target.tool.execution, Quoting(call.is_filtered, target.secrets_in(headers))
+    execution, quoting = McpExecution.of(target.tool), Quoting(call.is_filtered, target.secrets_in(headers))
     own_headers = call.trace.headers() | mcp_param_headers(x_mcp_header_map(target.tool.input_schema), arguments)
     key = call.owner, execution.source, target.environment, target.context
     state = None

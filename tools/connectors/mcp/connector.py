@@ -9,6 +9,7 @@ from tools.connectors.http import checks
 from tools.connectors.http.connector import RETRY_PAUSE_SECONDS
 from tools.connectors.http.requests import header_key
 from tools.connectors.mcp import results
+from tools.connectors.mcp.shapes import McpExecution, McpSource
 from tools.connectors.reported import apparent_error
 from tools.errors import GatewayError, UpstreamUnreachable
 from tools.manifests.kinds import SourceSpec, ToolSpec
@@ -21,21 +22,22 @@ INSPECT_SECONDS = 15
 class McpConnector(Connector):
     """The SDK takes about a second to import, so only the methods that talk to a server import it."""
 
+    source_shape, execution_shape = McpSource, McpExecution
+    needs_auth_type = keeps_sessions = True
+
     def check_source(self, source: SourceSpec) -> None:
-        if source.watermark:
-            raise FieldError("spec.watermark", "applies only to HTTP sources.")
-        checks.check_source(source)
+        checks.check_reached_over_http(source)
         for name in source.identity.headers:
             if header_key(name).startswith(("mcp-", "accept", "content-", "last-event-id")):
                 raise FieldError(("spec", "identity", "headers", name), "is a header of the protocol itself.")
 
     def check_tool(self, tool: ToolSpec) -> None:
-        if not tool.execution.tool:
+        if not McpExecution.of(tool).tool:
             raise FieldError("spec.execution.tool", "is required: the tool's name at the upstream server.")
-        checks.check_path("spec.execution.errorPath", tool.execution.error_path)
+        checks.check_path("spec.execution.errorPath", McpExecution.of(tool).error_path)
 
     def check_pair(self, tool: ToolSpec, source: SourceSpec) -> None:
-        checks.check_pair(tool, source)
+        checks.check_auth_header(tool, source)
 
     def argument_rules(self, tool: ToolSpec) -> ArgumentRules:
         return ArgumentRules(source_judges=True)
@@ -75,6 +77,3 @@ class McpConnector(Connector):
 
     def structured(self, value: Any) -> Any:
         return value.get("structuredContent") if results.is_result(value) else value
-
-
-connector = McpConnector()

@@ -7,6 +7,7 @@ from tools.connectors.postgres.connection.failures import SqlRefused
 from tools.connectors.postgres.connection.urls import url_problem
 from tools.connectors.postgres.query.declared import declare
 from tools.connectors.postgres.query.grammar import MAX_SQL_BYTES
+from tools.connectors.postgres.shapes import PostgresExecution
 from tools.manifests.kinds import SourceSpec, ToolSpec
 from tools.manifests.parsing import FieldError
 
@@ -43,8 +44,6 @@ def check_source(source: SourceSpec) -> None:
             raise FieldError(path, problem)
     if source.identity.headers:
         raise FieldError("spec.identity.headers", "does not apply to a postgres source; use role and settings.")
-    if source.watermark:
-        raise FieldError("spec.watermark", "does not apply to a postgres source; see spec.freshness.")
     for name in source.identity.settings:
         if name.lower() not in _BUILT_IN_SETTINGS and not _CUSTOM_SETTING.fullmatch(name):
             raise FieldError(
@@ -56,7 +55,7 @@ def check_source(source: SourceSpec) -> None:
 
 
 def check_tool(tool: ToolSpec) -> None:
-    mode, sql = tool.execution.mode, tool.execution.sql
+    mode, sql = PostgresExecution.of(tool).mode, PostgresExecution.of(tool).sql
     if mode == "query" and tool.security.redact:
         raise FieldError(
             "spec.security.redact",
@@ -81,7 +80,7 @@ def check_tool(tool: ToolSpec) -> None:
 
 def input_schema(tool: ToolSpec) -> dict[str, Any]:
     """The operator may describe or narrow an added argument, but its type stays."""
-    mode, given = tool.execution.mode, tool.input_schema
+    mode, given = PostgresExecution.of(tool).mode, tool.input_schema
     properties = dict(given.get("properties", {}))
     for name, added in _ADDED[mode].items():
         narrowed = properties.get(name)

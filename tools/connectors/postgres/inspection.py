@@ -14,14 +14,14 @@ from tools.connectors.postgres.connection.pools import ConnectionFailed, borrow
 from tools.connectors.postgres.connection.session import Session
 from tools.connectors.postgres.connection.statements import own
 from tools.connectors.postgres.freshness import proofs
+from tools.connectors.postgres.shapes import PostgresSource
 from tools.errors import GatewayError
-from tools.manifests.kinds import SourceSpec
 
 INSPECT_SECONDS = 20
 _MAX_NAMES = 20
 
 
-def inspect(name: str, source: SourceSpec, context: ExecutionContext) -> list[Finding]:
+def inspect(name: str, source: PostgresSource, context: ExecutionContext) -> list[Finding]:
     try:
         with borrow(context, monotonic() + INSPECT_SECONDS) as session:
             survey = session.ask_alone(own("survey"))
@@ -39,7 +39,7 @@ def inspect(name: str, source: SourceSpec, context: ExecutionContext) -> list[Fi
         return [Finding("error", "connection", error.message)]
 
 
-def _roles(session: Session, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
+def _roles(session: Session, source: PostgresSource, survey: dict[str, Any]) -> Iterator[Finding]:
     template = source.identity.role
     varies = template is not None and "{" in template
     acting = survey["roles"] if varies else [template or survey["login"]]
@@ -58,7 +58,7 @@ def _roles(session: Session, source: SourceSpec, survey: dict[str, Any]) -> Iter
         yield Finding("warning", "views", f"These read their tables past row-level security: {_listed(views)}.")
 
 
-def _freshness(session: Session, name: str, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
+def _freshness(session: Session, name: str, source: PostgresSource, survey: dict[str, Any]) -> Iterator[Finding]:
     if source.freshness == "ttl":
         yield Finding("ok", "freshness", "It is ttl: results are reused until they expire, whatever is written.")
         return
@@ -81,7 +81,7 @@ def _freshness(session: Session, name: str, source: SourceSpec, survey: dict[str
         )
 
 
-def _unseen_changes(session: Session, source: SourceSpec, survey: dict[str, Any]) -> Iterator[Finding]:
+def _unseen_changes(session: Session, source: PostgresSource, survey: dict[str, Any]) -> Iterator[Finding]:
     exact = source.freshness == "exact"
     bypassed = "Calls that read it bypass the cache."
     for subject in session.ask_alone(own("clocks", survey["secured"], survey["views"], [])) or ():

@@ -21,6 +21,7 @@ from tools.connectors.postgres.query.queries import CheckedQuery, check_query
 from tools.connectors.postgres.results import cursors
 from tools.connectors.postgres.results.columns import columns_of
 from tools.connectors.postgres.results.pages import RowPage
+from tools.connectors.postgres.shapes import PostgresExecution, PostgresSource
 
 READ_ATTEMPTS = 3
 # No sweep can tell that a schema version has moved on, so entries must not stay for ever.
@@ -31,7 +32,7 @@ _FIRST_BATCH, _LARGEST_BATCH = 64, 4096
 
 
 def run(call: Call) -> SourceResult:
-    mode = call.target.tool.execution.mode
+    mode = PostgresExecution.of(call.target.tool).mode
     try:
         if mode == "write":
             return _write(call)
@@ -48,7 +49,9 @@ def run(call: Call) -> SourceResult:
 def _write(call: Call) -> SourceResult:
     with borrow(call.target.context, call.deadline) as session:
         acting = transactions.begin(session, call)
-        statement, page = _prepare(session, call, declare(call.target.tool.execution.sql or "", writes=True), None)
+        statement, page = _prepare(
+            session, call, declare(PostgresExecution.of(call.target.tool).sql or "", writes=True), None
+        )
         for row in session.rows(statement):
             page.add(row)
         value = page.of_write(session.affected)
@@ -57,8 +60,7 @@ def _write(call: Call) -> SourceResult:
 
 
 def _read(call: Call, query: CheckedQuery | None, start: cursors.Position | None) -> SourceResult:
-    tool, source = call.target.tool, call.target.source
-    assert source is not None
+    tool, source = call.target.tool, PostgresSource.of(call.target.source)
     is_volatile = query is not None and query.is_volatile
     proves = tool.cache.enabled and source.freshness == "exact"
     with borrow(call.target.context, call.deadline, call.cancellation) as session:
@@ -103,7 +105,7 @@ def _read(call: Call, query: CheckedQuery | None, start: cursors.Position | None
 
 
 def _declared_read(session: Session, call: Call) -> Declared:
-    execution = call.target.tool.execution
+    execution = PostgresExecution.of(call.target.tool)
     if execution.mode == "read":
         return declare(execution.sql or "", writes=False)
     session.run(*OWN_SQL_SETTINGS)

@@ -7,6 +7,7 @@ from tools.connectors.postgres.connection.session import Session
 from tools.connectors.postgres.connection.statements import Statement, own
 from tools.connectors.postgres.freshness import proofs
 from tools.connectors.postgres.query.queries import names_a_moving_time
+from tools.connectors.postgres.shapes import PostgresExecution
 from tools.manifests.kinds import ToolSpec
 
 # By the id of a table or an index.
@@ -25,7 +26,7 @@ def count_scans(session: Session) -> Scans:
 
 def footprint_of(session: Session, scans_before: Scans | None, tool: ToolSpec, statement: Statement) -> Footprint:
     """After the statement. With no `scans_before`, no proof is wanted."""
-    reads_schema = tool.execution.mode == "schema"
+    reads_schema = PostgresExecution.of(tool).mode == "schema"
     locked = session.ask_aside(own("locks")) or []
     # A caught exception gives its locks back, and leaves its scans counted.
     scans = {} if scans_before is None else count_scans(session).items() - scans_before.items()
@@ -56,7 +57,7 @@ def _clock_reason(session: Session, read: dict[str, Any], tool: ToolSpec, statem
         if any(names_a_moving_time(value.decode()) for value in statement.values if value):
             return "volatile_sql"
         # A caller's own SQL has been judged by the parser, and a schema tool's is ours.
-        views, texts = read["views"] or [], [statement.sql] if tool.execution.mode == "read" else []
+        views, texts = read["views"] or [], [statement.sql] if PostgresExecution.of(tool).mode == "read" else []
     if subjects := (tables or views or texts) and session.ask_aside(own("clocks", tables, views, texts)):
         return "clock_policy" if any(subject.startswith("policy") for subject in subjects) else "volatile_sql"
     return None

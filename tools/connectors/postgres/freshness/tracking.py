@@ -1,7 +1,7 @@
 """Installs, prunes and removes the log of which tables each transaction wrote."""
 
 import logging
-from collections.abc import Mapping
+from functools import partial
 from time import monotonic
 
 import psycopg
@@ -9,10 +9,12 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
 from tools.access.grants import source_context
+from tools.connectors.base import Tracking
 from tools.connectors.postgres.connection.pools import borrow
 from tools.connectors.postgres.connection.statements import Statement, own_sql
 from tools.connectors.postgres.connection.urls import database_of, login_of
 from tools.connectors.postgres.freshness import proofs
+from tools.connectors.postgres.shapes import PostgresSource
 from tools.errors import GatewayError, UpstreamError, ValidationFailed
 from tools.manifests.kinds import PRODUCTION, SourceSpec
 
@@ -36,12 +38,11 @@ GRANT EXECUTE ON FUNCTION toolplane_tracking.seal, toolplane_tracking.unchanged,
 """)
 
 
-def url_of(source: SourceSpec, environment: str) -> str:
-    if source.type != "postgres":
-        raise ValidationFailed(f"Only a postgres source can be tracked, and this one is {source.type}.")
+def tracking_of(source: SourceSpec, environment: str) -> Tracking:
     if environment != PRODUCTION and environment not in source.environments:
         raise ValidationFailed(f"The source has no environment {environment}.")
-    return source_context(source, environment).target
+    url = source_context(source, environment).target
+    return Tracking(track_script(url), untrack_script(), DUMP_NOTE, partial(run_as_admin, source_url=url))
 
 
 def track_script(url: str) -> str:
@@ -75,17 +76,16 @@ def run_as_admin(admin_url: str, script: str, source_url: str) -> None:
         raise UpstreamError(f"Nothing was changed: {said}.", error.diag.message_hint) from None
 
 
-def prune_logs(sources: Mapping[str, SourceSpec]) -> None:
-    """A source that fails is left for the next turn."""
-    for name, source in sources.items():
-        for environment in (PRODUCTION, *source.environments):
-            try:
-                _prune(source, environment)
-            except (psycopg.Error, GatewayError) as error:
-                logger.warning("The tracking log of %s was not pruned: %s", name, type(error).__name__)
+def prune_log(name: str, source: PostgresSource) -> None:
+    """An environment that fails is left for the next turn."""
+    for environment in (PRODUCTION, *source.environments):
+        try:
+            _prune(source, environment)
+        except (psycopg.Error, GatewayError) as error:
+            logger.warning("The tracking log of %s was not pruned: %s", name, type(error).__name__)
 
 
-def _prune(source: SourceSpec, environment: str) -> None:
+def _prune(source: PostgresSource, environment: str) -> None:
     keep = b"%d" % min(source.max_age_seconds, MAX_KEEP_SECONDS)
     with borrow(source_context(source, environment), monotonic() + 2) as session:
         if proofs.is_installed(session) and not proofs.read_moment(session).is_standby:

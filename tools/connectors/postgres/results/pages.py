@@ -9,6 +9,7 @@ from tools.connectors.base import Call
 from tools.connectors.postgres.connection.session import Row
 from tools.connectors.postgres.results import cursors
 from tools.connectors.postgres.results.columns import Columns
+from tools.connectors.postgres.shapes import PostgresExecution
 from tools.errors import Conflict, ValidationFailed
 from tools.redaction import Redactor
 from tools.values import jsonvalue
@@ -19,7 +20,7 @@ DEFAULT_PAGE_BYTES = 2**20
 
 class RowPage:
     def __init__(self, call: Call, columns: Columns, start: cursors.Position | None, *, is_volatile: bool) -> None:
-        execution = call.target.tool.execution
+        execution = PostgresExecution.of(call.target.tool)
         self._call, self._columns, self._start = call, columns, start
         self._is_volatile = is_volatile
         fields = call.target.context.redactions
