@@ -114,6 +114,7 @@ INSTALLED_APPS = [
     "cachegov",
     "tools",
     "toolplane.apps.ThemeConfig",
+    "unfold.contrib.filters",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",

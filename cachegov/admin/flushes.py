@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 
@@ -13,8 +14,7 @@ from cachegov.invalidation.sweep import FlushTarget
 from cachegov.models import FlushJob
 from tools.admin import cells
 from tools.admin.fields import NameField, module_names, names_of, tenant_names
-from tools.admin.history import HistoryPages
-from tools.admin.pages import FORM, Filters, actor_of, page
+from tools.admin.pages import FORM, Filters, Pages, actor_of, page
 from tools.admin.panels import Facts, FormPanel
 from tools.errors import GatewayError
 from tools.models import Tool
@@ -44,11 +44,15 @@ class FlushForm(forms.Form):
             return None
 
 
-class FlushPages(HistoryPages):
+class FlushPages(Pages):
     icon, add_label = "mop", "Flush\N{HORIZONTAL ELLIPSIS}"
     lead = "A flush holds on every server at once. Its job then deletes the entries, which can no longer be reached."
     columns = ("Flushed", "By", "When (UTC)", "Job", "Entries deleted")
     filters = FlushFilters
+
+    def matching(self, wanted: dict[str, Any]) -> QuerySet[Any]:
+        exact = {name: value for name, value in wanted.items() if value and name != "page"}
+        return FlushJob.objects.filter(**exact).order_by("-id")
 
     def table_rows(self, request: HttpRequest, rows: list[Any]) -> Iterable[Sequence[object]]:
         return [self._cells(job) for job in rows]

@@ -1,17 +1,14 @@
 """Pages for the results of `verify`."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
+from django.contrib import admin
 from django.template.defaultfilters import pluralize
 
 from cachegov.models import Verification
 from tools.admin import cells
-from tools.admin.history import HistoryPages
-from tools.admin.pages import Filters, page
-from tools.admin.panels import Facts, Table
+from tools.admin.listing import ReadOnlyAdmin
+from tools.admin.panels import Panel, Table
 
 
 def verification_verdict(run: Verification | None) -> str:
@@ -27,18 +24,23 @@ def verification_verdict(run: Verification | None) -> str:
     )
 
 
-class VerificationPages(HistoryPages):
-    icon = "fact_check"
+class VerificationAdmin(ReadOnlyAdmin):
+    icon, title = "fact_check", "Verifications"
     lead = "Each run of the command toolplane verify, which audits the stored requests for reuse across a boundary."
-    columns = ("Result", "Reuses checked", "Origin's record gone")
-    filters = Filters
+    list_display = fields = ("result", "reuses_checked", "origin_gone")
+    list_display_links = None
 
-    def table_rows(self, request: HttpRequest, rows: list[Any]) -> Iterable[Sequence[object]]:
-        return [_cells(run) for run in rows]
+    def result(self, run: Verification) -> str:
+        return verification_verdict(run)
 
-    @page("<int:pk>/change/", "change")
-    def detail(self, request: HttpRequest, pk: int) -> HttpResponse:
-        run = get_object_or_404(Verification, pk=pk)
+    def reuses_checked(self, run: Verification) -> str:
+        return f"{run.checked:,}"
+
+    @admin.display(description="Origin's record gone")
+    def origin_gone(self, run: Verification) -> str:
+        return f"{run.unverifiable:,}"
+
+    def panels(self, run: Verification) -> Iterator[Panel]:
         violations = [
             (
                 cells.link(
@@ -50,13 +52,4 @@ class VerificationPages(HistoryPages):
             )
             for each in run.violations
         ]
-        return self.render(
-            request,
-            f"Run {pk}",
-            Facts(list(zip(self.columns, _cells(run), strict=True))),
-            Table(("Request", "Reused the result of", "They differ in"), violations, "None.", title="Violations"),
-        )
-
-
-def _cells(run: Verification) -> Sequence[object]:
-    return verification_verdict(run), f"{run.checked:,}", f"{run.unverifiable:,}"
+        yield Table(("Request", "Reused the result of", "They differ in"), violations, "None.", title="Violations")

@@ -40,7 +40,7 @@ def fill(scale):
 
 
 def survey(paths):
-    """For each page: its status, its number of queries, and the plans of those that read the large tables."""
+    """For each page: its status, its number of queries, its counts, and its plans for the large tables."""
     from django.contrib.auth.models import User
     from django.db import connection
     from django.test import Client
@@ -61,7 +61,8 @@ def survey(paths):
                 if 'FROM "cachegov_auditrecord"' in sql or 'FROM "cachegov_rollup"' in sql:
                     cursor.execute(f"{explain} {sql}")
                     plans.append({"sql": sql, "plan": "\n".join(row[-1] for row in cursor.fetchall())})
-        found[name] = {"status": status, "queries": len(queries), "plans": plans}
+        counts = [sql for sql in queries if "COUNT(" in sql]
+        found[name] = {"status": status, "queries": len(queries), "counts": counts, "plans": plans}
     return found
 
 

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.admin.staff import chromium, sign_in_with_browser
-from tests.support.manifests import SHARED, unique
+from tests.support.manifests import SHARED, manifest, unique
 from tests.support.waiting import eventually, in_background
 
 
@@ -115,3 +115,18 @@ def test_every_menu_entry_and_form_opens_and_fits_a_phone(page):
     for path in [*lists, "/admin/tools/tool/add/", "/admin/tools/token/add/", "/admin/auth/user/1/change/"]:
         assert page.goto(path).status == 200
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, path
+
+
+def test_a_change_is_found_by_its_filters_and_rolled_back(page, gateway):
+    name = gateway.tenant(attributes={"plan": "gold"})
+    gateway.apply(manifest("Tenant", name), manifest("Principal", name))
+    go(page, "Changes")
+    page.locator("a", has_text="Filters").click()
+    page.get_by_label("By name").fill(name)
+    page.get_by_role("radio", name="Tenant").check()
+    page.get_by_role("button", name="Apply Filters").click()
+    page.wait_for_url("**kind=Tenant*")
+    page.get_by_role("link", name="#1 created").click()
+    page.get_by_role("link", name="Roll back to this").click()
+    page.get_by_role("button", name="Roll back").click()
+    expect(page.locator(".tp-code")).to_contain_text("plan: gold")

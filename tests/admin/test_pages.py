@@ -1,6 +1,7 @@
 """What the pages show, and what they never do."""
 
 import csv
+import html
 import io
 import re
 from urllib.parse import quote
@@ -106,7 +107,7 @@ def test_no_page_shows_a_secret_an_argument_or_a_result(gateway, boss, upstream,
     answers = [user.call(name, {"a": "marker-argument"}) for _ in range(2)]
     paths = {*re.findall(r'href="(/admin/[^"]*)"', boss.open("tool", name).markup), f"{REQUESTS}export/?tool={name}"}
     for path in paths | {f"{REQUESTS}{answer.id}/change/" for answer in answers}:
-        page = boss.get(path)
+        page = boss.get(html.unescape(path))
         assert page.status == 200, path
         for secret in (
             UPSTREAM_SECRET,

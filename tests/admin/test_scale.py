@@ -38,6 +38,11 @@ def test_no_page_counts_or_scans_the_audit_records_or_the_roll_ups(surveys):
         assert not re.search(r"SCAN cachegov|Seq Scan", plan) or ("WHERE" not in sql and "LIMIT" in sql), (name, plan)
 
 
+def test_no_history_list_counts_its_rows(surveys):
+    for model in ("tools/revision", "tools/policyversion", "tools/schemaversion", "cachegov/verification"):
+        assert surveys[1][f"/admin/{model}/"]["counts"] == []
+
+
 @pytest.mark.parametrize(
     ("query", "index"),
     [("outcome=hit&tool=tool-15", "audit_tool"), ("outcome=refused&tenant=tenant-1", "audit_outcome")],

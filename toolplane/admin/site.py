@@ -15,7 +15,7 @@ from cachegov.admin.dashboard import DashboardFilters, dashboard
 from cachegov.admin.figures import PERIODS
 from cachegov.admin.flushes import FlushPages
 from cachegov.admin.requests import RequestPages
-from cachegov.admin.verifications import VerificationPages
+from cachegov.admin.verifications import VerificationAdmin
 from toolplane.admin import throttle
 from toolplane.admin.staff import StaffAdmin, StaffGroupAdmin
 from toolplane.admin.trial import ToolPagesWithTrial
@@ -40,10 +40,10 @@ MENU: dict[str, dict[Any, Any]] = {
         tools.PluginBinding: sources.PluginBindingPages,
     },
     "History": {
-        tools.Revision: history.RevisionPages,
-        tools.PolicyVersion: history.PolicyVersionPages,
-        tools.SchemaVersion: history.SchemaVersionPages,
-        cachegov.Verification: VerificationPages,
+        tools.Revision: history.RevisionAdmin,
+        tools.PolicyVersion: history.PolicyVersionAdmin,
+        tools.SchemaVersion: history.SchemaVersionAdmin,
+        cachegov.Verification: VerificationAdmin,
     },
     "Staff": {auth.User: StaffAdmin, auth.Group: StaffGroupAdmin},
 }

@@ -1,4 +1,4 @@
-"""The base of our model admins.
+"""The base of the model admins that change something, or that need more than `listing` gives.
 
 Django's own add, change and delete views write through the ORM, which no worker would hear of. So they get no
 routes here: an admin has only the methods marked with `page`.

@@ -12,7 +12,7 @@ from django.shortcuts import get_object_or_404
 
 from tools.admin import cells
 from tools.admin.editing import ManifestForm, RollBackForm, YamlForm
-from tools.admin.history import REVISION_COLUMNS, manifest_of, revision_cells, revisions_of
+from tools.admin.history import manifest_of, revision_link, revisions_of
 from tools.admin.pages import FORM, Pages, actor_of, page
 from tools.admin.panels import Button, Code, Difference, FormPanel, Panel, Table
 from tools.manifests import kinds, stored
@@ -118,6 +118,6 @@ class ResourcePages(Pages):
             earlier = manifest_of(revision)
             offered = earlier and earlier != row.manifest and self.may_roll_back(request, row, earlier)
             back = cells.link("Roll back", self.url("roll_back", row.pk, revision.pk)) if offered else ""
-            rows.append((*revision_cells(revision), back))
+            rows.append((revision_link(revision), revision.actor, cells.moment(revision.at), back))
         more = Button("All", cells.url("tools_revision_changelist", kind=row.kind, name=row.name))
-        return Table((*REVISION_COLUMNS, ""), rows, title="Revisions", half=True, more=more)
+        return Table(("Change", "By", "When (UTC)", ""), rows, title="Revisions", half=True, more=more)
