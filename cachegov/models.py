@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from cachegov.audit.record import time_of
-from tools.models import new_stamp
+from tools.models import random_id
 
 
 class Stamp(models.Model):
@@ -17,7 +17,7 @@ class Stamp(models.Model):
     target = models.CharField(max_length=140)
     # Empty for every tenant.
     tenant = models.CharField(max_length=128, blank=True)
-    value = models.CharField(max_length=16, default=new_stamp)
+    value = models.CharField(max_length=16, default=random_id)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["target", "tenant"], name="stamp_once")]

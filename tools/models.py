@@ -13,16 +13,21 @@ M = TypeVar("M", bound=kinds.Manifest)
 R = TypeVar("R", bound="Resource")
 
 
-def new_stamp() -> str:
+def random_id() -> str:
     """Random, so that a new or restored database cannot repeat one."""
     return secrets.token_hex(8)
+
+
+# The name by which migrations import it.
+new_stamp = random_id
 
 
 class Counter(models.Model):
     """One row. Raising it takes its lock, so changes commit in the order of their numbers."""
 
     value = models.BigIntegerField(default=0)
-    stamp = models.CharField(max_length=16, default=new_stamp)
+    # New with each change, so that a restored database is not mistaken for one that has the same number.
+    nonce = models.CharField(max_length=16, default=random_id, db_column="stamp")
 
     def __str__(self) -> str:
         return str(self.value)
@@ -32,7 +37,7 @@ class Change(models.Model):
     """What one transaction touched, so that workers reload only that."""
 
     number = models.BigIntegerField(primary_key=True)
-    previous_stamp = models.CharField(max_length=16)
+    previous_nonce = models.CharField(max_length=16, db_column="previous_stamp")
     touched = models.JSONField()
     at = models.DateTimeField(default=timezone.now)
 
@@ -51,7 +56,7 @@ class Resource(models.Model):
     body = models.TextField()
     revision = models.PositiveIntegerField(default=1)
     # In cache keys. It changes with every edit, so going back to an earlier manifest revives no entry.
-    stamp = models.CharField(max_length=16, default=new_stamp)
+    revision_id = models.CharField(max_length=16, default=random_id, db_column="stamp")
     updated_at = models.DateTimeField(default=timezone.now)
     # The version that a tool's bare name means.
     serving = models.BooleanField(default=False)
@@ -210,7 +215,7 @@ class PolicyVersion(models.Model):
     """A tenant's newest row is in the key of each of its entries."""
 
     tenant = models.CharField(max_length=128)
-    version = models.CharField(max_length=16, default=new_stamp)
+    version = models.CharField(max_length=16, default=random_id)
     summary = models.TextField()
     actor = models.CharField(max_length=300)
     at = models.DateTimeField(default=timezone.now)
@@ -241,8 +246,8 @@ class SourceCheck(models.Model):
     """The admin's last check of a source, so that no list has to connect to it. Workers never read it."""
 
     source = models.OneToOneField(Resource, models.CASCADE, primary_key=True, related_name="+")
-    # The source's stamp at the time.
-    stamp = models.CharField(max_length=16)
+    # The source's at the time.
+    revision_id = models.CharField(max_length=16, db_column="stamp")
     # Each is `{environment, level, subject, message}`.
     findings = models.JSONField()
     at = models.DateTimeField()
@@ -255,7 +260,7 @@ class SourceCheck(models.Model):
 
 
 class Token(models.Model):
-    id = models.CharField(primary_key=True, max_length=16, default=new_stamp)
+    id = models.CharField(primary_key=True, max_length=16, default=random_id)
     digest = models.CharField(max_length=64, unique=True)
     principal = models.CharField(max_length=200, db_index=True)
     environment = models.CharField(max_length=128, default=kinds.PRODUCTION)

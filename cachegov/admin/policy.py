@@ -58,7 +58,8 @@ class CacheForm(ManifestForm):
     def document(self) -> dict[str, Any]:
         assert self.row is not None
         # The scope is written only if it was changed, so that one which was left to its default stays so.
-        left_out = ("stamp", "scope") if self.cleaned_data["scope"] == self.initial["scope"] else ("stamp",)
+        same_scope = self.cleaned_data["scope"] == self.initial["scope"]
+        left_out = ("revision_id", "scope") if same_scope else ("revision_id",)
         values = {name: value for name, value in self.cleaned_data.items() if name not in left_out}
         changes_nothing = values.pop("changesNothing")
         if changes_nothing and values["flushOn"]:

@@ -7,7 +7,7 @@ from cachegov.models import Stamp
 from tools.catalog.registry import Tool
 from tools.control.changes import PendingChange
 from tools.control.state import state
-from tools.models import new_stamp
+from tools.models import random_id
 
 EVERYTHING = "all"
 TOOL_TOPIC = "stamp:tool:"
@@ -25,7 +25,7 @@ def stamps_for(tool: Tool, tenant: str) -> str:
 
 
 def replace_stamps(draft: PendingChange, targets: Iterable[str], tenant: str) -> None:
-    rows = [Stamp(target=target, tenant=tenant, value=new_stamp()) for target in targets]
+    rows = [Stamp(target=target, tenant=tenant, value=random_id()) for target in targets]
     Stamp.objects.bulk_create(rows, update_conflicts=True, unique_fields=["target", "tenant"], update_fields=["value"])
     draft.touched |= {f"stamp:{row.target}" for row in rows}
 

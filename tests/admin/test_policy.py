@@ -116,10 +116,10 @@ def test_a_tool_is_added_edited_and_deleted_as_yaml(boss, upstream, user):
     assert user.call(name).outcome == HIDDEN
 
 
-def test_a_form_with_no_stamp_is_not_taken_for_an_addition(boss, make, user):
+def test_a_form_with_no_revision_id_is_not_taken_for_an_addition(boss, make, user):
     name = make()
     editor = boss.open("tool", name, "edit")
-    page = boss.submit(editor, stamp="", manifest=editor.fields["manifest"] + "  disabled: true")
+    page = boss.submit(editor, revision_id="", manifest=editor.fields["manifest"] + "  disabled: true")
     assert ("changed by someone else" in page.text, user.call(name).error) == (True, None)
 
 

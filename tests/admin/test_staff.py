@@ -68,7 +68,7 @@ def test_a_cache_operator_cannot_roll_back_security_or_the_claim_to_only_read(
     gateway.apply(tool(name, execution, **now | earlier), tool(name, execution, **now))
     question = boss.get(boss.open("tool", name).link("Roll back"))
     assert "Roll back" not in operator.open("tool", name).text
-    assert operator.post(question.path, stamp=question.fields["stamp"]).status == 403
+    assert operator.post(question.path, revision_id=question.fields["revision_id"]).status == 403
 
 
 def test_staff_in_no_group_see_nothing(staff):

@@ -44,16 +44,16 @@ def with_fields(manifest: kinds.Manifest, section: str, **values: Any) -> dict[s
 def store_each(request: HttpRequest, rows: Sequence[Resource], section: str, **values: Any) -> None:
     """Sets these fields on all of the rows, or on none."""
     documents = [with_fields(row.manifest, section, **values) for row in rows]
-    store(request, documents, {row.address: row.stamp for row in rows})
+    store(request, documents, {row.address: row.revision_id for row in rows})
 
 
 class ManifestForm(forms.Form):
     # The revision that the editor saw. A save fails if it is no longer the current one.
-    stamp = forms.CharField(required=False, widget=forms.HiddenInput)
+    revision_id = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, kind: str, row: Resource | None, data: Any = None) -> None:
         self.kind, self.row = kind, row
-        super().__init__(data, initial={"stamp": row.stamp, **self.values_of(row.manifest)} if row else {})
+        super().__init__(data, initial={"revision_id": row.revision_id, **self.values_of(row.manifest)} if row else {})
 
     def values_of(self, manifest: Any) -> dict[str, Any]:
         return {}
@@ -73,7 +73,8 @@ class ManifestForm(forms.Form):
                 raise FieldError("kind", f"must be {self.kind} on this page.")
             if self.row and manifest.address != self.row.address:
                 raise FieldError("metadata", "the name and version cannot change. Add a new one instead.")
-            store(request, [document], {manifest.address: (self.cleaned_data["stamp"] or "none") if self.row else ""})
+            seen = (self.cleaned_data["revision_id"] or "none") if self.row else ""
+            store(request, [document], {manifest.address: seen})
         except FieldError as error:
             self._place(error)
         except Conflict as error:
@@ -141,5 +142,5 @@ class SpecForm(ManifestForm):
         return {"name": manifest.name, **spec}
 
     def document(self) -> dict[str, Any]:
-        spec = {name: value for name, value in self.cleaned_data.items() if name not in ("name", "stamp")}
+        spec = {name: value for name, value in self.cleaned_data.items() if name not in ("name", "revision_id")}
         return new_document(self.kind, self.cleaned_data["name"], spec)

@@ -79,10 +79,10 @@ class ResourcePages(Pages):
         row = self.row(pk)
         return self._edit(request, row, f"Edit {row}")
 
-    @page("<int:pk>/roll-back/<int:revision_id>/", "roll_back", methods=FORM)
-    def roll_back(self, request: HttpRequest, pk: int, revision_id: int) -> HttpResponse:
+    @page("<int:pk>/roll-back/<int:revision_pk>/", "roll_back", methods=FORM)
+    def roll_back(self, request: HttpRequest, pk: int, revision_pk: int) -> HttpResponse:
         row = self.row(pk)
-        revision = get_object_or_404(revisions_of(row).exclude(body=""), pk=revision_id)
+        revision = get_object_or_404(revisions_of(row).exclude(body=""), pk=revision_pk)
         earlier = manifest_of(revision)
         if earlier is None or not self.may_roll_back(request, row, earlier):
             raise PermissionDenied

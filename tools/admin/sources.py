@@ -21,8 +21,8 @@ _TONES: dict[str, cells.Tone] = {"error": "bad", "warning": "warning", "ok": "go
 
 def last_checks(sources: Sequence[Resource]) -> dict[int, SourceCheck]:
     """By the source's id. A check from before the source's last edit says nothing about it."""
-    stamps = {source.pk: source.stamp for source in sources}
-    return {pk: check for pk, check in SourceCheck.objects.in_bulk(stamps).items() if check.stamp == stamps[pk]}
+    current = {source.pk: source.revision_id for source in sources}
+    return {pk: check for pk, check in SourceCheck.objects.in_bulk(current).items() if check.revision_id == current[pk]}
 
 
 def verdict(check: SourceCheck | None) -> str:
@@ -76,7 +76,7 @@ class SourcePages(ResourcePages):
             for environment, found in check_source(row.name).items()
             for each in found
         ]
-        latest = {"stamp": row.stamp, "findings": findings, "at": timezone.now()}
+        latest = {"revision_id": row.revision_id, "findings": findings, "at": timezone.now()}
         # The source may have been deleted during the check, so it is looked up again.
         SourceCheck.objects.update_or_create(source=self.row(pk), defaults=latest)
         return HttpResponseRedirect(self.url("change", pk))

@@ -38,8 +38,10 @@ class Tool:
     @classmethod
     def of(cls, row: Resource, source: Resource | None, bindings: tuple[Binding, ...] = ()) -> "Tool":
         spec = row.manifest_as(kinds.MCPTool).spec
-        source_spec, source_revision = (source.manifest_as(kinds.Source).spec, source.stamp) if source else (None, "")
-        return cls(row.name, row.version, row.module, row.stamp, spec, source_spec, source_revision, bindings)
+        source_spec, source_revision = (
+            (source.manifest_as(kinds.Source).spec, source.revision_id) if source else (None, "")
+        )
+        return cls(row.name, row.version, row.module, row.revision_id, spec, source_spec, source_revision, bindings)
 
     @cached_property
     def reference(self) -> str:
@@ -165,5 +167,7 @@ def _load(reference: str, read: set[str]) -> Tool | None:
         plugin = Plugin.objects.filter(name=wanted.name, version=wanted.version).first()
         if plugin is None:
             return None
-        bindings.append(Binding(binding.manifest.spec, plugin.manifest.spec, f"{binding.stamp}+{plugin.stamp}"))
+        bindings.append(
+            Binding(binding.manifest.spec, plugin.manifest.spec, f"{binding.revision_id}+{plugin.revision_id}")
+        )
     return Tool.of(row, source, tuple(sorted(bindings, key=lambda each: each.spec.priority)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from django.db import transaction
 
-from tools.models import Change, Counter, new_stamp
+from tools.models import Change, Counter, random_id
 
 # A request may use any read of the counter that began less than this long before it arrived. A change
 # waits this long after its commit, so every request that starts after it returns sees it.
@@ -27,8 +27,8 @@ def change(*, wait: bool = True) -> Iterator[PendingChange]:
         counter = Counter.objects.select_for_update().get()
         draft = PendingChange(counter.value + 1)
         yield draft
-        Change.objects.create(number=draft.number, previous_stamp=counter.stamp, touched=sorted(draft.touched))
-        Counter.objects.update(value=draft.number, stamp=new_stamp())
+        Change.objects.create(number=draft.number, previous_nonce=counter.nonce, touched=sorted(draft.touched))
+        Counter.objects.update(value=draft.number, nonce=random_id())
         if wait:
             transaction.on_commit(outlast_read_windows)
 

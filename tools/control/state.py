@@ -137,7 +137,7 @@ class ControlState:
         if not self._stamp or not 0 < number - self.number < 10_000:
             return None
         rows = Change.objects.filter(number__range=(self.number + 1, number)).order_by("number")
-        log = list(rows.values_list("previous_stamp", "touched"))
+        log = list(rows.values_list("previous_nonce", "touched"))
         if len(log) != number - self.number or log[0][0] != self._stamp:
             return None
         return frozenset(topic for _, topics in log for topic in topics)

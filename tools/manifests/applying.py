@@ -18,7 +18,7 @@ from tools.manifests.documents import Document
 from tools.manifests.history import History
 from tools.manifests.parsing import FieldError, dump, to_document
 from tools.manifests.references import check_references, references
-from tools.models import Link, Resource, Revision, Tool, new_stamp
+from tools.models import Link, Resource, Revision, Tool, random_id
 from tools.values import jsonvalue, yamltext
 
 MAX_PROBLEMS_SHOWN = 20
@@ -50,7 +50,7 @@ class Report:
 def apply(
     documents: Sequence[Document], actor: str, *, dry_run: bool = False, expected: Mapping[str, str] | None = None
 ) -> Report:
-    """`expected` maps addresses to the stamps that an editor saw, with "" for one that must not exist yet."""
+    """`expected` maps addresses to the revision ids that an editor saw, with "" for one that must not exist yet."""
     # Validation is the slow part, so it stays outside the transaction and its lock.
     batch = validate_all(documents)
     if dry_run:
@@ -95,9 +95,9 @@ def _plan(batch: Mapping[str, tuple[kinds.Manifest, Document]], expected: Mappin
     ]
     named = {target for manifest in manifests + dependents for target in references(manifest)}
     rows = {row.address: row for row in _rows_named(named | set(batch))}
-    for address, stamp in expected.items():
-        if (rows[address].stamp if address in rows else "") != stamp:
-            what = "was changed by someone else in the meantime" if stamp else "already exists"
+    for address, revision_id in expected.items():
+        if (rows[address].revision_id if address in rows else "") != revision_id:
+            what = "was changed by someone else in the meantime" if revision_id else "already exists"
             raise Conflict(f"{address} {what}.")
 
     world: dict[str, Any] = {}
@@ -187,7 +187,7 @@ def _write(steps: list[Step], history: History) -> None:
         identity = manifest.kind, manifest.name, manifest.version
         row = Resource(kind=manifest.kind, name=manifest.name, version=manifest.version, body=dump(manifest))
         row.revision = (step.row.revision if step.row else numbers.get(identity, 0)) + step.edited
-        row.stamp = step.row.stamp if step.row and not step.edited else new_stamp()
+        row.revision_id = step.row.revision_id if step.row and not step.edited else random_id()
         row.updated_at = timezone.now()
         if isinstance(manifest, kinds.MCPTool):
             row.module, row.cached = manifest.metadata.module, manifest.spec.cache.enabled
@@ -200,7 +200,7 @@ def _write(steps: list[Step], history: History) -> None:
         batch_size=1000,
         update_conflicts=True,
         unique_fields=["kind", "name", "version"],
-        update_fields=["body", "revision", "stamp", "updated_at", "tenant", "module", "cached"],
+        update_fields=["body", "revision", "revision_id", "updated_at", "tenant", "module", "cached"],
     )
     for ids in _chunks([row.pk for row, step in zip(rows, steps, strict=True) if step.starts_serving]):
         Resource.objects.filter(pk__in=ids).update(serving=True)
