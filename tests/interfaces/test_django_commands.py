@@ -34,6 +34,8 @@ def test_a_command_that_would_break_the_control_state_changes_nothing(install):
     }.items():
         done = installation.run(*command.split(), check=False)
         assert (done.returncode, advice in done.stderr, done.stdout) == (1, True, ""), command
+    ambiguous = installation.run("migrate", "--fak", check=False)
+    assert (ambiguous.returncode, "Traceback" in ambiguous.stderr) == (2, False)
     assert "No migrations to apply" in installation.run("migrate", "--noinput").stdout
     assert everything() == before
     installation.apply(manifest("Tenant", "other"))

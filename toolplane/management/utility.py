@@ -62,7 +62,9 @@ class Utility(ManagementUtility):
 
     def _refusal(self, name: str, command: BaseCommand) -> str | None:
         if name == "migrate" and self.argv[1] == name:
-            options = command.create_parser(self.prog_name, name).parse_args(self.argv[2:])
+            parser = command.create_parser(self.prog_name, name)
+            parser.called_from_command_line = True
+            options = parser.parse_args(self.argv[2:])
             if options.migration_name or options.fake or options.fake_initial or options.prune:
                 return "can lose data with a migration's name, --fake, --fake-initial or --prune. Run `{program} init`"
         if name in _FROM_DJANGO or name in _our_commands() or (name in _FOR_A_CHECKOUT and _is_checkout()):
