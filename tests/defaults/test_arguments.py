@@ -22,6 +22,7 @@ def test_an_undeclared_argument_is_refused_by_name(make, upstream, method, schem
         {"additionalProperties": {"type": "string"}},
         {"patternProperties": {"^sta": {}}},
         {"allOf": [{"$ref": "#/$defs/it"}], "$defs": {"it": STATUS}},
+        {"$ref": "#it", "$defs": {"x": STATUS | {"$anchor": "it"}}},
         {"oneOf": [STATUS | {"required": ["status"]}, {"required": ["id"]}]},
     ],
 )
@@ -34,6 +35,19 @@ def test_an_exploded_object_cannot_carry_an_undeclared_parameter(make, upstream)
     call = make(spec={"inputSchema": {"properties": {"filter": STATUS}}}, parameterStyles=styles)
     assert "arguments.filter.company:" in call({"filter": {"company": "other"}}).message
     assert call({"filter": {"status": "open"}}).result["target"] == "/x?status=open"
+
+
+def test_a_form_cannot_carry_an_undeclared_field(make):
+    call = make(
+        spec={"inputSchema": {"properties": {"body": {"properties": {"status": {}, "meta": STATUS}}}}},
+        method="POST",
+        bodyArgument="body",
+        contentType="application/x-www-form-urlencoded",
+        parameterStyles={"meta": {"style": "form", "explode": True}},
+    )
+    assert "arguments.body._method:" in call({"body": {"_method": "DELETE"}}).message
+    assert "arguments.body.meta._method:" in call({"body": {"meta": {"_method": "DELETE"}}}).message
+    assert call({"body": {"status": "open"}}).result["body"] == "status=open"
 
 
 @pytest.fixture

@@ -204,3 +204,9 @@ def test_a_stored_source_is_kept_and_no_argument_can_set_its_identity(memory_gat
     assert user.call(name).result["as"] == {"x-tenant": "default"}
     assert user.call(name, {"x-tenant": "other"}).error == "VALIDATION_FAILED"
     assert "exists" in installation.run(*options, "--url", f"{upstream.url}/2", input=document, check=False).stderr
+
+
+def test_a_form_that_lists_no_fields_takes_any(load, upstream):
+    content = {"application/x-www-form-urlencoded": {"schema": {"type": "object"}}}
+    load({"/a": {"post": {"operationId": "a", "requestBody": {"content": content}}}})("a", {"body": {"any": 1}})
+    assert upstream.calls[0].body == b"any=1"

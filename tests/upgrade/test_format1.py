@@ -225,7 +225,9 @@ def test_init_names_the_tools_whose_behaviour_changes_and_only_once(upgrade):
     assert named("flush their whole source") == {"write_without_rule"}
     assert named("Cache-Control") == {"read_without_ttl"}
     assert {"open_schema", "no_schema"} <= named("refuse arguments") and "get_stock" not in named("refuse arguments")
-    assert named("identity templates") == {"tenant_in_path"}
+    assert named("If an import guessed it") == {"set_stock"}
+    # `tenant_in_path` declares its argument, so its callers still fill the slot.
+    assert "identity templates" not in upgrade.init.stderr
     assert named("defaults") == {"mcp_defaults"}
     assert "redacted" in named("Redaction")
     assert upgrade.server.installation.run("init").stderr == ""

@@ -30,15 +30,17 @@ def _changes_to(tool: Tool) -> Iterator[str]:
     rules = tool.connector.argument_rules(spec)
     if tool.flushes_neighbourhood:
         yield "These writes now flush their whole source or module. Set cache.flushOn to narrow that"
+    if spec.writes and spec.cache.flush_on:
+        yield "These writes flush only what cache.flushOn names. If an import guessed it, import again or remove it"
     if spec.cache.enabled and not spec.cache.ttl_seconds and tool.connector.follows_cache_headers:
         yield "These reads now follow their source's Cache-Control and Expires. Set cache.ttlSeconds to override them"
     if not rules.source_judges and not {"additionalProperties", "unevaluatedProperties"} & spec.input_schema.keys():
         yield "These tools now refuse arguments that their inputSchema does not name"
     if rules.spread:
-        yield "These tools now refuse undeclared members of an object that is sent as separate parameters"
+        yield "These tools now refuse undeclared members of an object that is sent as a form or as separate parameters"
     if any(map(tool.address_slots, tool.environments)):
         yield "The gateway now fills the identity templates in these tools' addresses"
     if rules.source_judges and b'"default":' in jsonvalue.encode(spec.input_schema):
-        yield "The gateway no longer sends the defaults of these MCP tools"
+        yield "These MCP tools are now sent only their top-level defaults. Import them again to send none"
     if spec.security.redact:
         yield "Redaction in these tools now ignores case, follows dotted paths, and looks inside strings and tables"

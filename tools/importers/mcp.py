@@ -7,6 +7,7 @@ from tools.connectors.mcp import calls
 from tools.errors import NotFound
 from tools.importers.drafts import Destination, Draft, Unsupported, present
 from tools.importers.policy import Policy
+from tools.values.subschemas import without_defaults
 
 LIST_SECONDS = 60
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
@@ -29,8 +30,8 @@ def import_mcp(destination: Destination, policy: Policy) -> Draft:
         spec = {
             "description": tool.get("description"),
             "annotations": annotations,
-            "inputSchema": tool["inputSchema"],
-            "outputSchema": tool.get("outputSchema"),
+            "inputSchema": without_defaults(tool["inputSchema"]),
+            "outputSchema": without_defaults(tool.get("outputSchema")),
             "execution": {"type": "mcp", "source": destination.source, "tool": name},
             "cache": reads and policy.cache("principal"),
         }

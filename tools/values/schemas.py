@@ -10,7 +10,7 @@ import jsonschema_rs
 
 from tools.errors import UpstreamError, ValidationFailed
 from tools.manifests.documents import format_path
-from tools.values import jsonvalue
+from tools.values import jsonvalue, subschemas
 
 
 def compile_schema(schema: dict[str, Any]) -> jsonschema_rs.Validator:
@@ -40,18 +40,18 @@ def check_result(validator: jsonschema_rs.Validator, value: Any) -> None:
 class ArgumentRules:
     """What a connector says about a tool's arguments, beyond their schema."""
 
-    # The source reads the same schema, so it supplies its own defaults and judges unknown arguments.
+    # The source reads the same schema, so it judges unknown arguments, and supplies the defaults within an argument.
     source_judges: bool = False
     # Declared by being placed in the request.
     also_named: frozenset[str] = frozenset()
     # Supplied by the gateway, whatever the schema allows.
     reserved: frozenset[str] = frozenset()
-    # Objects whose members are sent as parameters of their own, and so must be declared too.
-    spread: frozenset[str] = frozenset()
+    # Paths to objects whose members are sent as parameters of their own, and so must be declared too.
+    spread: frozenset[tuple[str, ...]] = frozenset()
 
 
-def member_names(schema: dict[str, Any]) -> frozenset[str]:
-    return _Members([schema], schema).names
+def member_names(schema: dict[str, Any], *path: str) -> frozenset[str]:
+    return _Members([schema], schema).at(path).names
 
 
 class ArgumentSchema:
@@ -63,7 +63,7 @@ class ArgumentSchema:
         self._members = _Members([schema], schema)
         self.names = self._members.names
         self._declared = self.names | self._rules.also_named
-        self._spread = {name: _Members(self._members.schemas_of(name), schema) for name in self._rules.spread}
+        self._spread = {path: self._members.at(path) for path in self._rules.spread}
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the source gets them: defaults filled in, and JSON text decoded where it must be."""
@@ -91,10 +91,9 @@ class ArgumentSchema:
         undeclared = chain(
             (name for name in arguments if not self.takes(name)),
             (
-                f"{name}.{member}"
-                for name, members in self._spread.items()
-                if isinstance(arguments.get(name), dict)
-                for member in arguments[name]
+                ".".join((*path, member))
+                for path, members in self._spread.items()
+                for member in _object_at(path, arguments)
                 if member not in members
             ),
         )
@@ -133,6 +132,7 @@ class ArgumentSchema:
 
         root = outline_of(schema)
         for node, outline in pending:
+            takes_defaults = outline is root or not self._rules.source_judges
             for part in _parts([node], self.schema):
                 if declared := _declared_types(part):
                     outline.only_structured = "string" not in declared and bool(declared & {"object", "array"})
@@ -141,7 +141,7 @@ class ArgumentSchema:
                 for name, inner in part.get("properties", {}).items():
                     outline.properties.setdefault(name, outline_of(inner))
                     for default in [each["default"] for each in _parts([inner], self.schema) if "default" in each][:1]:
-                        if not self._rules.source_judges and (default is not None or self._may_be_null(inner)):
+                        if takes_defaults and (default is not None or self._may_be_null(inner)):
                             outline.defaults.setdefault(name, default)
         inners = root.properties.values()
         root.is_flat = not any(each.only_structured or each.properties or each.items for each in inners)
@@ -156,6 +156,7 @@ class _Members:
     """The members that an object's schemas name, or allow in so many words, in any of their branches."""
 
     def __init__(self, schemas: list[Any], root: dict[str, Any]) -> None:
+        self._root = root
         self._parts = parts = list(_parts(schemas, root, branches=True))
         required = (name for part in parts if isinstance(part.get("required"), list) for name in part["required"])
         self.names = frozenset(name for part in parts for name in part.get("properties", ())).union(required)
@@ -169,8 +170,17 @@ class _Members:
     def __contains__(self, name: str) -> bool:
         return self._is_open or name in self.names or (self._matcher is not None and self._matcher.is_valid({name: 0}))
 
-    def schemas_of(self, name: str) -> list[Any]:
-        return [part["properties"][name] for part in self._parts if name in part.get("properties", ())]
+    def at(self, path: tuple[str, ...]) -> "_Members":
+        if not path:
+            return self
+        inner = [part["properties"][path[0]] for part in self._parts if path[0] in part.get("properties", ())]
+        return _Members(inner, self._root).at(path[1:])
+
+
+def _object_at(path: tuple[str, ...], value: Any) -> dict[str, Any]:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
 
 
 def _parts(schemas: list[Any], root: dict[str, Any], *, branches: bool = False) -> Iterator[dict[str, Any]]:
@@ -190,8 +200,11 @@ def _parts(schemas: list[Any], root: dict[str, Any], *, branches: bool = False) 
 
 
 def _follow(reference: Any, root: dict[str, Any]) -> Any:
-    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+    if not isinstance(reference, str) or not reference.startswith("#"):
         return None
+    if reference[1:2] not in ("", "/"):
+        marks = {"$anchor": reference[1:], "$dynamicAnchor": reference[1:], "$id": reference}.items()
+        return next((each for each in subschemas.all_within(root) if any(mark in each.items() for mark in marks)), None)
     node: Any = root
     for step in unquote(reference).split("/")[1:]:
         try:

@@ -58,12 +58,23 @@ def argument_rules(tool: ToolSpec) -> ArgumentRules:
     declared = placed | member_names(tool.input_schema)
     slots = {argument_in(slot, execution) for slot in SLOT.findall(execution.endpoint or "")}
     ours = frozenset(slot for slot in slots - declared if templates.is_slot(slot))
-    spread = (
+    return ArgumentRules(also_named=frozenset(placed | slots) - ours, reserved=ours, spread=frozenset(_spread(tool)))
+
+
+def _spread(tool: ToolSpec) -> list[tuple[str, ...]]:
+    execution = HttpExecution.of(tool)
+    exploded = [
         name
         for name, style in execution.parameter_styles.items()
         if style.explode and style.style not in ("deepObject", "json") and location_of(name, execution) != "header"
-    )
-    return ArgumentRules(also_named=frozenset(placed | slots) - ours, reserved=ours, spread=frozenset(spread))
+    ]
+    paths: list[tuple[str, ...]] = [(name,) for name in exploded]
+    if (body := execution.body_argument) and execution.content_type.startswith(FORM):
+        # A field of the form takes its own style, or else the body's.
+        fields = member_names(tool.input_schema, body)
+        inherited = fields - execution.parameter_styles.keys() if body in exploded else ()
+        paths += [(body,), *((body, name) for name in fields.intersection(exploded).union(inherited))]
+    return paths
 
 
 def context_headers(context: ExecutionContext, url: str) -> dict[str, str]:

@@ -162,8 +162,9 @@ class Arguments:
             name = f"{stem[:50]}_{location}{attempt if attempt > 1 else ''}"
             attempt += 1
         schema = {} if schema is True else schema
-        # The gateway sends an exploded object's members only if its schema names them, or allows others.
-        if style and style.get("explode") and self._is_free_form(schema):
+        # The gateway sends the members of a form or an exploded object only if its schema names them, or allows others.
+        is_form = location == "whole" and self._places.get("contentType", "").startswith(FORM)
+        if (is_form or (style and style.get("explode"))) and self._is_free_form(schema):
             schema = schema | {"additionalProperties": True}
         self._properties[name] = schema
         self._required += [name] * required

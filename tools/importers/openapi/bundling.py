@@ -4,9 +4,10 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from tools.importers.drafts import plain_name
-from tools.importers.openapi.dialect import ANNOTATIONS, Dialect, Schema, map_children
+from tools.importers.openapi.dialect import ANNOTATIONS, Dialect, Schema
 from tools.importers.openapi.document import ApiDocument
 from tools.values import jsonvalue
+from tools.values.subschemas import map_children
 
 # In some documents every schema leads to every other. Each tool takes the nearest ones, up to this size.
 MAX_REFERENCED_BYTES = 100_000

@@ -1,7 +1,7 @@
 """Rewrites OpenAPI's schemas as JSON Schema 2020-12, for values that are sent to the service."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -10,36 +10,18 @@ from tools.importers.drafts import Unsupported
 from tools.importers.openapi.document import ApiDocument, mapping, sequence, text
 from tools.values import jsonvalue
 from tools.values.schemas import schema_problem
+from tools.values.subschemas import LISTED, NAMED, ONE, stating_default
 
 Schema = dict[str, Any]
 # Copies can nest, so a small document could otherwise ask for exponentially many.
 MAX_COPIES = 200
 ANNOTATIONS = ("title", "description", "examples", "deprecated")
 MAX_EXAMPLE_BYTES = 200
-_ONE = (
-    *("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"),
-    *("unevaluatedItems", "unevaluatedProperties"),
-)
-_LISTED = ("allOf", "anyOf", "oneOf", "prefixItems")
-_NAMED = ("properties", "patternProperties", "dependentSchemas")
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 _NUMBERS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"),
     *("minItems", "maxItems", "minProperties", "maxProperties", "minContains", "maxContains"),
 )
-
-
-def map_children(schema: Schema, change: Callable[[Any], Any]) -> Schema:
-    """A copy with `change` applied to each subschema, and to nothing that is only data."""
-    copy = dict(schema)
-    for keyword, value in schema.items():
-        if keyword in _ONE:
-            copy[keyword] = change(value)
-        elif keyword in _LISTED:
-            copy[keyword] = [change(item) for item in value]
-        elif keyword in _NAMED:
-            copy[keyword] = {name: change(item) for name, item in value.items()}
-    return copy
 
 
 class Dialect:
@@ -79,12 +61,12 @@ class Dialect:
     def _applicators(self, node: Schema, read_only: frozenset[str]) -> Schema:
         found: Schema = {}
         for keyword, value in node.items():
-            if keyword in _ONE and isinstance(value, dict | bool):
+            if keyword in ONE and isinstance(value, dict | bool):
                 found[keyword] = self._convert(value)
-            elif keyword in _LISTED and sequence(value):
+            elif keyword in LISTED and sequence(value):
                 inherited = frozenset() if keyword == "prefixItems" else read_only
                 found[keyword] = [self._convert(item, inherited) for item in value]
-            elif keyword in _NAMED and isinstance(value, dict):
+            elif keyword in NAMED and isinstance(value, dict):
                 hidden = read_only if keyword == "properties" else ()
                 found[keyword] = {name: self._convert(item) for name, item in value.items() if name not in hidden}
         # The discriminator picks the branch, so a value may well fit several.
@@ -117,15 +99,10 @@ def _member_names(node: Schema) -> list[str]:
 
 
 def _annotations(node: Schema) -> Schema:
-    description = text(node.get("description"))
-    # OpenAPI's default is what the service assumes. As a keyword, the gateway would send it: a PATCH of one field
-    # would reset the others, and parameters that exclude each other would arrive together.
-    if node.get("default") is not None:
-        description = f"{description} Default: {jsonvalue.encode(node['default']).decode()}.".lstrip()
     examples = [node["example"]] if "example" in node else sequence(node.get("examples"))[:3]
     found = {
         "title": text(node.get("title")),
-        "description": description,
+        "description": stating_default(text(node.get("description")), node.get("default")),
         "examples": [example for example in examples if len(jsonvalue.encode(example)) <= MAX_EXAMPLE_BYTES],
         "deprecated": node.get("deprecated") is True,
         "format": text(node.get("format")),
