@@ -174,3 +174,21 @@ def test_a_result_that_the_store_refused_reports_no_expiry(install, upstream):
             redis.client.config_set("maxmemory", 1)
         for how in (calling.result().provenance, user.call(small).provenance):
             assert (how["outcome"], how["reason"], how["expiresAt"]) == ("bypass", "cache_full", None)
+
+
+def test_a_reply_is_as_old_as_its_date_says(make, upstream):
+    dates = {"Date": formatdate(time.time() - 600, usegmt=True), "Cache-Control": "max-age=60"}
+    upstream.answer("/x", {"a": 1}, 200, dates)
+    assert outcomes(make(spec={"cache": CACHED})) == [("bypass", "already_stale")] * 2
+
+
+def test_a_gzip_body_may_have_many_members_within_the_limit(make, upstream):
+    members = gzip.compress(b"[0") + gzip.compress(b",0") * 5000 + gzip.compress(b"," + b" " * 200_000 + b"0]")
+    upstream.answer("/x", members, 200, {"Content-Encoding": "gzip"})
+    assert make()().result == [0] * 5002
+    assert "larger than" in make(maxBytes=200_000)().message
+
+
+def test_half_of_a_surrogate_pair_is_not_text(make, upstream):
+    upstream.answer("/x", b"+2AA-", 200, {"Content-Type": "text/plain; charset=utf-7"})
+    assert make()().result["encoding"] == "base64"

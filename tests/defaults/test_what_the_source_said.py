@@ -3,12 +3,12 @@
 import json
 import time
 from email.utils import formatdate
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import pytest
 
 from tests.conftest import UPSTREAM_SECRET
-from tests.support.manifests import CACHED
+from tests.support.manifests import CACHED, manifest, tool, unique
 
 BEARER = {"security": {"authType": "bearer", "credentialRef": "UPSTREAM_SECRET"}}
 ROWS = list(range(38))
@@ -70,6 +70,8 @@ def test_a_list_can_be_walked_from_the_replies_alone_on_misses_and_on_hits(make,
         ("/x?company=a", {}, {}, "?company=b&page=2", None),
         ("/x", {}, {}, "?page=2&unknown=1", None),
         ("/x", {}, {}, "?page=last", None),
+        ("/x", {}, {}, "/x/page/2?tags=a", None),
+        ("/x", {}, {}, "/lists/7?page=2", {"page": 2}),
         ("/x", {}, {"page": 2}, "?page=2", None),
     ],
 )
@@ -184,3 +186,159 @@ def test_a_dotted_rule_may_begin_above_the_response_path(make, upstream, path):
     upstream.answer("/x", {"data": {"salary": 91234}})
     answer = make(spec={"security": {"redact": [{"field": "data.salary"}]}}, responsePath=path)()
     assert answer.result in ("[redacted]", {"salary": "[redacted]"})
+
+
+def hiding(field):
+    return {"security": {"redact": [{"field": field}]}}
+
+
+@pytest.mark.parametrize("spec", [{}, hiding("salary")])
+def test_a_200_that_lacks_the_response_path_leaves_a_write_in_doubt(make, upstream, spec):
+    upstream.answer("/x", {"success": False, "message": "only 3 left"})
+    answer = make(spec=spec, method="POST", responsePath="data")()
+    assert (answer.error, "not known" in answer.message) == ("RESULT_WITHHELD", True)
+    assert ("only 3 left" in answer.message) is (not spec)
+
+
+@pytest.mark.parametrize(
+    ("body", "execution", "error"),
+    [
+        (b"<!-- sso --><html><form>", {}, "RESULT_WITHHELD"),
+        (b"<html>Saved</html>", {"accept": "text/html"}, None),
+        (b"OK", {}, None),
+        (b"", {"responsePath": "data"}, None),
+    ],
+)
+def test_only_a_real_and_unasked_page_leaves_a_write_in_doubt(make, upstream, body, execution, error):
+    upstream.answer("/x", body, 200, {"Content-Type": "text/html"})
+    assert make(method="POST", **execution)().error == error
+
+
+@pytest.mark.parametrize(
+    ("method", "status", "members"), [("GET", 200, {"data": {}}), ("POST", 200, {"data": {}}), ("POST", 201, {})]
+)
+@pytest.mark.parametrize("spec", [{}, hiding("salary")])
+def test_an_error_that_the_response_path_leaves_out_is_noted(make, upstream, user, method, status, members, spec):
+    upstream.answer("/x", members | {"errors": ["mail not sent"]}, status, {"Location": "/o/7"})
+    answer = make(spec=spec, method=method, responsePath="data")()
+    news = said(answer, user)
+    assert (answer.error, news["location"], "reported an error" in news["note"]) == (None, "/o/7", True)
+    assert ("mail not sent" in news["note"]) is (not spec)
+
+
+@pytest.mark.parametrize(
+    ("method", "status", "spec", "is_given"),
+    [("POST", 302, {}, True), ("PUT", 412, {}, True), ("GET", 302, {}, False), ("PUT", 412, hiding("salary"), False)],
+)
+def test_a_failure_has_the_address_and_the_etag(make, upstream, method, status, spec, is_given):
+    upstream.answer("/x", {}, status, {"Location": "/o/7", "ETag": '"v2"'})
+    parts = {"location": "/o/7", "etag": '"v2"'} if is_given else {}
+    assert make(spec=spec, method=method)().upstream == {"status": status, **parts}
+
+
+def test_a_refusal_in_unlabelled_latin_1_keeps_its_reason(make, upstream):
+    upstream.answer("/x", "nur 3 übrig".encode("latin-1"), 417, {"Content-Type": "text/plain"})
+    assert "nur 3 übrig" in make()().message
+
+
+def test_a_result_never_repeats_the_credential(make, upstream):
+    upstream.answer("/x", {"value": [1], "@odata.nextLink": f"?access_token={UPSTREAM_SECRET}&page=2"})
+    call = make(spec=taking(page=INTEGER) | BEARER)
+    for outcome in ("miss", "hit"):
+        answer = call()
+        assert (answer.outcome, answer.upstream["next"]) == (outcome, {"page": 2})
+        assert answer.result["@odata.nextLink"] == "?access_token=[redacted]&page=2"
+
+
+@pytest.mark.parametrize(("secret", "is_replaced"), [('k3y/+="é9', True), ("test", False), ("password", False)])
+def test_a_credential_is_replaced_in_any_spelling_unless_it_is_common(
+    make, upstream, memory_gateway, secret, is_replaced
+):
+    reference = unique("KEY").replace("-", "_")
+    (memory_gateway.installation.folder / "credentials" / reference).write_text(secret)
+    spellings = [secret, quote(secret, safe=""), json.dumps(secret)[1:-1].replace("/", "\\/")]
+    upstream.answer("/x", {"said": spellings})
+    security = {"authType": "bearer", "credentialRef": reference, "credentialSource": "file"}
+    assert make(spec={"security": security})().result["said"] == (["[redacted]"] * 3 if is_replaced else spellings)
+
+
+@pytest.mark.parametrize(
+    ("body", "path", "location", "is_kept"),
+    [
+        ({"name": "Ann Lee", "site": "corp.com", "email": "ann.lee@corp.com"}, None, "/u/ann.lee%40corp.com", False),
+        ({"data": {"id": 1}, "email": "ann@corp.com"}, "data", "/u/ann@corp.com", False),
+        ({"email": "ann@corp.com"}, "data", "/u/ann@corp.com", False),
+        ({"email": "ann@corp.com"}, None, "https://corp.com/u/7", True),
+        ({"email": "ann@corp.com"}, None, "http://[erp-host]/o/7", True),
+    ],
+)
+def test_an_address_is_tested_against_the_values_that_were_hidden(make, upstream, body, path, location, is_kept):
+    upstream.answer("/x", body, 201, {"Location": location, "ETag": '"digest"'})
+    answer = make(spec=hiding("email"), method="POST", responsePath=path)()
+    assert (answer.error, "location" in answer.upstream, "etag" in answer.upstream) == (None, is_kept, False)
+
+
+@pytest.mark.parametrize(("name", "following"), [("page", {"page": 2}), ("after", None)])
+def test_a_page_number_is_no_hidden_value_and_the_note_stays_true(make, upstream, name, following):
+    upstream.answer("/x", [{"grade": 2}], 200, {"Link": f"<?{name}=2>; rel=next"})
+    news = make(spec=taking(page=INTEGER, after=INTEGER) | hiding("grade"))().upstream
+    assert (news.get("next"), "`next`" in news["note"]) == (following, bool(following))
+
+
+def test_columns_outside_the_response_path_are_redacted_after_the_schema_is_checked(make, upstream):
+    spec = hiding("salary") | {"outputSchema": {"type": "array", "items": {"items": INTEGER}}}
+    call = make(spec=spec, responsePath="rows")
+    upstream.answer("/x", {"columns": ["id", "salary"], "rows": [[7, 91234]], "debug": "<salary>1</salary>"})
+    assert call().result == [[7, "[redacted]"]]
+    upstream.answer("/x", {"columns": ["id", "salary"], "rows": [["seven", 91234]]})
+    assert "outputSchema" in call().message
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize(
+    ("arguments", "rows", "headers", "is_truncated"),
+    [
+        ({}, 30, {"Content-Range": "items 30-59/100"}, True),
+        ({}, 10, {"Content-Range": "items 90-99/100"}, False),
+        ({"page": 2, "limit": 10}, 10, {"X-Total-Count": 90}, True),
+        ({"page": 9, "limit": 10}, 10, {"X-Total-Count": 90}, False),
+        ({"page": 2, "limit": 30}, 8, {"X-Total-Count": 38}, False),
+        ({"page": 2, "limit": 100}, 50, {"X-Total-Count": 120}, True),
+        ({"page": 2}, 30, {"X-Total-Count": 100}, True),
+        ({"page": 2}, 8, {"X-Total-Count": 38}, False),
+        ({"offset": 1}, 30, {"X-Total-Count": 38}, True),
+        ({"offset": 30}, 8, {"X-Total-Count": 38}, False),
+        ({"cursor": "abc"}, 8, {"X-Total-Count": 38}, True),
+        ({"cursor": "abc"}, 8, {"X-Total-Count": 38, "Link": "<?cursor=a>; rel=prev"}, False),
+        ({"p": 3}, 0, {"X-Total-Count": 38}, False),
+    ],
+)
+def test_a_total_and_a_position_show_whether_a_list_goes_on(
+    make, upstream, method, arguments, rows, headers, is_truncated
+):
+    upstream.answer("/x", list(range(rows)), 200, headers)
+    spec = {"inputSchema": {"additionalProperties": True}, "annotations": {"readOnlyHint": True}}
+    assert make(spec=spec, method=method)(arguments).provenance["evidence"]["truncated"] is is_truncated
+
+
+@pytest.mark.parametrize(
+    ("link", "members"),
+    [
+        ('<?page=2>; Rel="Next"', {}),
+        ('<http://[x>; rel=help, junk, <?page=2>; title="a; rel=b, <c>"; rel="last next"', {}),
+        (None, {"count": 38, "next": "https://public.example/x?page=2", "results": [1]}),
+        (None, {"links": {"next": "/x?page=2"}}),
+        (None, {"links": {"next": {"href": "/x?page=2"}}}),
+    ],
+)
+def test_a_next_link_is_found_in_each_of_its_forms(make, upstream, link, members):
+    upstream.answer("/x", {"data": [1], **members}, 200, {"Link": link})
+    assert make(spec=taking(page=INTEGER), responsePath="data")().upstream["next"] == {"page": 2}
+
+
+def test_a_position_is_not_taken_for_an_identity_value_that_it_equals(memory_gateway, upstream):
+    source, name, identity = unique("source"), unique("tool"), {"headers": {"X-Company": "{attributes.company}"}}
+    memory_gateway.apply(manifest("Source", source, url=upstream.url, identity=identity))
+    memory_gateway.apply(tool(name, {"source": source, "endpoint": "/x"}, inputSchema={"properties": {"limit": {}}}))
+    upstream.answer("/x", [1], 200, {"Link": "<?limit=30&page=2>; rel=next"})
+    assert "next" not in memory_gateway.user(attributes={"company": 2}).call(name).upstream

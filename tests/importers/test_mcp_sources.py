@@ -16,6 +16,7 @@ from tools.connectors import eventloop
 from tools.connectors.mcp import wire
 from tools.connectors.mcp.sessions import Sessions
 from tools.errors import Overloaded
+from tools.values.subschemas import without_defaults
 
 STYLES = pytest.mark.parametrize("style", ["current", "handshake"])
 READ = {"readOnlyHint": True}
@@ -246,10 +247,10 @@ def test_an_older_client_gets_no_structured_content_that_is_not_an_object(gatewa
     assert user.on(interface="mcp").call(name).result == [1]
 
 
-def test_the_source_gets_its_own_credential_and_the_trace(gateway, fastmcp):
+def test_the_source_gets_the_trace_and_its_own_credential_which_no_caller_sees(gateway, fastmcp):
     source = add_source(gateway, fastmcp.url(), security={"authType": "bearer", "credentialRef": "UPSTREAM_SECRET"})
     answer = gateway.user().on(interface="mcp").call(add_tool(gateway, source, "orders"))
-    assert answer.result["headers"]["authorization"] == f"Bearer {UPSTREAM_SECRET}"
+    assert answer.result["headers"]["authorization"] == "Bearer [redacted]"
     assert answer.provenance["evidence"]["traceId"] in answer.result["headers"]["traceparent"]
 
 
@@ -405,12 +406,21 @@ def test_an_error_that_is_not_marked_as_one_is_returned_and_not_stored(gateway, 
     ] * 2
 
 
-def test_a_server_gets_what_the_caller_sent_and_none_of_its_own_defaults(gateway, upstream, scripted, interface):
+def test_a_server_gets_what_the_caller_sent_and_only_top_level_defaults(gateway, upstream, scripted, interface):
     patch = {"type": "object", "properties": {"email": {}, "hold": {"default": False}}}
     schema = {"properties": {"patch": patch, "notify": {"default": True}}}
     name, sent = scripted(lambda seen: (200, {}, complete()), inputSchema=schema), {"patch": {"email": "a"}, "extra": 1}
     assert gateway.user().on(interface=interface).call(name, sent).error is None
-    assert calls_of(upstream)[0].json["params"]["arguments"] == sent
+    assert calls_of(upstream)[0].json["params"]["arguments"] == sent | {"notify": True}
+
+
+def test_an_import_states_defaults_in_words_at_any_depth():
+    def schema(limit, hold):
+        patch = {"anyOf": [{"properties": {"hold": hold, "default": {"const": {"default": 1}}}}]}
+        return {"properties": {"limit": limit, "patch": {"$ref": "#/$defs/patch"}}, "$defs": {"patch": patch}}
+
+    listed = schema({"description": "Rows.", "default": 10}, {"default": False})
+    assert without_defaults(listed) == schema({"description": "Rows. Default: 10."}, {"description": "Default: false."})
 
 
 def test_the_gateway_fills_the_tenant_in_a_servers_address(gateway, upstream):

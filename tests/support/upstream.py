@@ -87,9 +87,10 @@ class Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         reply = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
+        usual = {"Date": self.date_time_string(), "Content-Type": "application/json", "Content-Length": len(reply)}
         with suppress(OSError):
-            self.send_response(status)
-            for name, value in {"Content-Type": "application/json", "Content-Length": len(reply), **headers}.items():
+            self.send_response_only(status)
+            for name, value in (usual | headers).items():
                 if value is not None:
                     self.send_header(name, value)
             self.end_headers()

@@ -12,7 +12,8 @@ from tools.connectors import connector_for
 from tools.errors import UpstreamError
 from tools.manifests.checks import validate
 from tools.manifests.parsing import FieldError
-from tools.redaction import REDACTED, mentions, redact
+from tools.redaction import REDACTED, Redactor, mentions, redact
+from tools.values import jsonpath
 
 MARKER = 7654321
 PATHS = [
@@ -33,13 +34,19 @@ SHAPES = {
     "header row": lambda name, value: [["other", name, "last"], [1, value], []],
     "pair": lambda name, value: [{"Name": name, "Value": value}, {"Name": "other", "Value": 1}],
     "pair with an id": lambda name, value: {"id": "f1", "name": name, "value": value},
+    "annotation": lambda name, value: {f"{name}@OData.Community.Display.V1.FormattedValue": value},
+    "attribute": lambda name, value: {f"@{name}": value},
+    "pair with another name": lambda name, value: {"gid": "7", "name": name, "type": "number", "number_value": value},
+    "title row": lambda name, value: [["Payroll"], [], ["other", name, "last"], [1, value, 2]],
+    "labelled rows": lambda name, value: [["other", "a", "b"], [name, value]],
+    "index": lambda name, value: {"columns": [0], "index": ["other", name], "data": [[1], [value]]},
     "pair as a list": lambda name, value: [["other", 1], [name, value]],
     "pair as a row": lambda name, value: {"columns": ["key", "value"], "rows": [["other", 1], [name, value]]},
 }
 
 
-def redacted(value, *fields, **options):
-    return redact(copy.deepcopy(value), fields, **options)
+def redacted(value, *fields):
+    return redact(copy.deepcopy(value), fields)
 
 
 def manifest_with(field):
@@ -93,18 +100,60 @@ def test_any_stored_rule_hides_the_member_that_is_spelt_like_it(rule):
     assert redacted({"x": [{rule: MARKER}]}, rule) == ({"x": [{rule: REDACTED}]}, {rule})
 
 
+def redacted_part(document, path, rule):
+    redactor = Redactor((rule,))
+    return redactor.redact_part(jsonpath.select(document, path), document, path), redactor.found
+
+
 @pytest.mark.parametrize(
-    ("rule", "under", "value", "expected"),
+    ("rule", "path", "document", "expected"),
     [
-        ("data.salary", ["data"], {"x": {"salary": 1}}, {"x": {"salary": REDACTED}}),
-        ("data.salary", ["Data", "Salary"], 1, REDACTED),
-        ("salary", ["salary", "base"], "text", REDACTED),
-        ("staff.salary", ["d"], '[{"salary": 1}]', '[{"salary":"[redacted]"}]'),
-        ("staff.salary", ["budget", "salary"], 1, 1),
+        ("data.salary", "data", {"data": {"x": {"salary": 1}}}, {"x": {"salary": REDACTED}}),
+        ("data.salary", "Data.Salary", {"Data": {"Salary": 1}}, REDACTED),
+        ("salary", "salary.base", {"salary": {"base": "text"}}, REDACTED),
+        ("staff.salary", "d", {"d": '[{"salary": 1}]'}, '[{"salary":"[redacted]"}]'),
+        ("salary", "rows", {"columns": ["name", "salary"], "rows": [["Ann", 1]]}, [["Ann", REDACTED]]),
+        ("salary", "values[1]", {"values": [["name", "salary"], ["Ann", 1]]}, ["Ann", REDACTED]),
     ],
 )
-def test_a_path_may_begin_above_the_value(rule, under, value, expected):
-    assert redacted(value, rule, under=under) == (expected, set() if value == expected else {rule})
+def test_what_stands_outside_a_result_names_its_values(rule, path, document, expected):
+    assert redacted_part(document, path, rule) == (expected, {rule})
+
+
+@pytest.mark.parametrize("part", ["<salary>1</salary>", {"columns": ["salary"], "rows": [[1, 2]]}])
+def test_what_cannot_be_redacted_fails_the_call_only_inside_the_result(part):
+    document = {"a": copy.deepcopy(part), "data": [1], "salary": 1}
+    assert redacted_part(document, "data", "salary") == ([1], set())
+    with pytest.raises(UpstreamError, match="must be redacted"):
+        redacted_part({"data": [part]}, "data", "salary")
+
+
+COLUMNS = [{"name": "name", "type": "string"}, {"name": "salary", "type": "number"}]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"schema": {"fields": COLUMNS}, "data": {"values": [["Ann"], [MARKER]]}},
+        {"manifest": {"schema": {"columns": COLUMNS}}, "result": {"data_array": [["Ann", str(MARKER)]]}},
+        {"columns": ["name", "salary"], "data": {"rows": [["Ann", MARKER]]}},
+    ],
+)
+def test_a_header_apart_from_its_rows_fails_the_call(value):
+    with pytest.raises(UpstreamError, match="must be redacted"):
+        redacted(value, "salary")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"fields": ["name", "salary"]},
+        {"table": "staff", "columns": COLUMNS, "unique": [["name", "salary"]]},
+        [["id", "kind"], ["1", "salary"], ["2", "rent"]],
+    ],
+)
+def test_a_fields_name_with_no_values_is_left_as_it_is(value):
+    assert redacted(value, "salary") == (value, set())
 
 
 def test_a_name_is_mentioned_only_as_a_word():
@@ -136,6 +185,11 @@ def test_a_postgresql_page_keeps_its_own_members():
         [["salary", "name"], [str(MARKER), "Ann"]],
         [["salary", str(MARKER)], ["name", "Ann"]],
         [["salary", str(MARKER)]],
+        [["salary", MARKER, 5], ["name", "Ann", "Bob"]],
+        [["Salary", ""], ["name", "salary"], ["Ann", MARKER]],
+        {"majorDimension": "COLUMNS", "values": [["salary", "low", f"x{MARKER}"], ["name", "Ann", "Bob"]]},
+        {"field": "salary", "fromString": "1", "toString": str(MARKER)},
+        {"name": "salary", "value": MARKER, "displayValue": str(MARKER)},
         {"text": f'{{"t": {{"columns": ["salary"], "rows": [[{MARKER}]]}}, "t": null}}'},
     ],
 )

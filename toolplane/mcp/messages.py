@@ -69,7 +69,7 @@ def tool_failure(request_id: RequestId, record: Record, error: GatewayError, cur
     texts = [f"{error.name}: {error.message} {error.suggestion}"]
     if error.retry_after is not None:
         texts[0] += f" Retry after {max(1, math.ceil(error.retry_after))} s."
-    if error.upstream and error.upstream.location:
+    if error.upstream and (error.upstream.location or error.upstream.etag):
         texts.append(jsonvalue.as_text(error.upstream))
     content = [{"type": "text", "text": text} for text in texts]
     members = error.mcp_result or jsonvalue.encode({"content": content, "isError": True})

@@ -53,6 +53,14 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
+class Selection:
+    """A whole reply, and the path to the result in it. Redaction reads the names that stand outside the result."""
+
+    document: Any
+    path: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class SourceResult:
     value: Any
     # The value is a whole MCP result (`content`, `structuredContent`, `isError`), to be passed through.
@@ -69,8 +77,7 @@ class SourceResult:
     # The source has only accepted the call, so a write may take effect later.
     is_pending: bool = False
     upstream: Upstream | None = None
-    # The members of the reply under which the value was found, for redaction's dotted paths.
-    found_under: tuple[str, ...] = ()
+    selection: Selection | None = None
     # The reply as it came, if `raw_response` plugins have made the value of it.
     unprocessed: bytes | None = None
 
@@ -186,9 +193,9 @@ class Connector(ABC):
         """Whether a result is still right, by a check begun after `since` (monotonic). May raise `Uncacheable`."""
         return False
 
-    def redact(self, value: Any, fields: tuple[str, ...], under: tuple[str, ...] = ()) -> tuple[Any, set[str]]:
-        """The value without those fields, and which of them it had. `under` is the result's `found_under`."""
-        return redact(value, fields, under=under)
+    def redact(self, value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
+        """The value without those fields, and which of them it had."""
+        return redact(value, fields)
 
     def structured(self, value: Any) -> Any:
         """The part of a result that the `outputSchema` describes."""

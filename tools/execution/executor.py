@@ -1,7 +1,6 @@
 """Runs a tool once: the source, then plugins, the output schema and redaction."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -11,10 +10,10 @@ from tools.catalog.registry import Tool
 from tools.connectors.base import Call, SourceResult, Target
 from tools.errors import OutcomeUnknown, ResultWithheld, UpstreamError
 from tools.execution.plugins import PluginRun
+from tools.execution.redacting import Redaction
 from tools.keys import keyed_digest
-from tools.redaction import mentions
 from tools.tracing import Trace
-from tools.upstream import Upstream, filtered
+from tools.upstream import Upstream
 from tools.values import jsonvalue
 from tools.values.schemas import check_result
 
@@ -60,13 +59,9 @@ def execute(
     )
     result = _run(tool, call)
     upstream = result.upstream
-    before = (
-        (result.unprocessed or jsonvalue.encode(result.value))
-        if call.is_filtered and upstream and upstream.is_news
-        else None
-    )
+    redaction = Redaction(result, tool.connector, context.redactions, bool(tool.bindings))
     try:
-        value, redacted = _filter(result, tool, context.redactions, plugins)
+        value = _filter(result.value, tool, redaction, plugins)
     except UpstreamError as error:
         if not tool.spec.writes:
             raise
@@ -81,13 +76,12 @@ def execute(
         raise withheld from None
 
     body = jsonvalue.encode(value)
-    if upstream and before is not None:
-        upstream = filtered(upstream, before, body, partial(mentions, fields=context.redactions), call.arguments)
+    upstream = redaction.upstream(body, call.arguments)
     evidence = {
         "rowCount": len(value) if result.row_count is None and isinstance(value, list) else result.row_count,
         "byteCount": len(body),
         "truncated": result.truncated,
-        "redacted": sorted(redacted),
+        "redacted": sorted(redaction.found),
         "filters": sorted(tool.arguments.names.intersection(call.arguments)) + context.filters,
         "sourceTime": result.source_time,
         "traceId": trace.trace_id,
@@ -111,19 +105,13 @@ def _run(tool: Tool, call: Call) -> SourceResult:
     return result
 
 
-def _filter(result: SourceResult, tool: Tool, fields: tuple[str, ...], plugins: PluginRun) -> tuple[Any, set[str]]:
+def _filter(value: Any, tool: Tool, redaction: Redaction, plugins: PluginRun) -> Any:
     """Redacts before the plugins, which could rename or copy a field, and after them, since they could add one."""
-    value, redacted = result.value, set[str]()
     if plugins.after:
-        if fields:
-            value, redacted = tool.connector.redact(value, fields, result.found_under)
-        value = plugins.process_result(value)
-    if tool.output_validator and not redacted:
+        value = plugins.process_result(redaction.apply(value))
+    if tool.output_validator and not redaction.found:
         check_result(tool.output_validator, tool.connector.structured(value))
-    if fields:
-        value, found = tool.connector.redact(value, fields, result.found_under)
-        redacted |= found
-    return value, redacted
+    return redaction.apply(value)
 
 
 def _reported_error(result: dict[str, Any], *, quote: bool) -> ToolReportedError:

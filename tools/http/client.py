@@ -13,6 +13,7 @@ from yarl import URL
 
 from tools.connectors import eventloop
 from tools.errors import Misconfigured, UpstreamError
+from tools.http.compression import inflated
 from tools.http.transport import BrokenReply, ConnectionFailed, Reply, Request
 
 # Idle connections are dropped before common servers drop them (5 s), so that a write, which is never
@@ -29,7 +30,7 @@ async def exchange(request: Request, max_bytes: int) -> Reply:
         async with _session().request(
             request.method, url, headers=request.headers, data=request.body, allow_redirects=False
         ) as response:
-            head = Reply(response.status, _joined(response.headers), b"", _links(response))
+            head = Reply(response.status, _joined(response.headers), b"")
             return await _with_body(head, response.content, max_bytes)
 
 
@@ -39,22 +40,13 @@ async def _with_body(head: Reply, content: aiohttp.StreamReader, max_bytes: int)
     try:
         while len(received) <= max_bytes and (chunk := await content.readany()):
             received += chunk
-        body = _inflated(received, max_bytes) if is_compressed and 0 < len(received) <= max_bytes else bytes(received)
+        body = inflated(received, max_bytes) if is_compressed and 0 < len(received) <= max_bytes else bytes(received)
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, zlib.error):
         raise BrokenReply(head, "The source's reply is cut short, or cannot be decompressed.") from None
     if len(body) > max_bytes:
         raise BrokenReply(head, f"The reply is larger than {max_bytes:,} bytes.", "Ask for less.")
     is_framed = is_compressed or "content-length" in head.headers or "transfer-encoding" in head.headers
-    return Reply(head.status, head.headers, body, head.links, is_framed)
-
-
-def _inflated(data: bytearray, max_bytes: int) -> bytes:
-    """aiohttp would take a gzip stream that stops early for a whole one."""
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-    body = inflater.decompress(data, max_bytes + 1)
-    if len(body) <= max_bytes and (not inflater.eof or inflater.unused_data):
-        raise zlib.error
-    return body
+    return Reply(head.status, head.headers, body, is_framed)
 
 
 def _joined(headers: Mapping[str, str]) -> dict[str, str]:
@@ -63,14 +55,6 @@ def _joined(headers: Mapping[str, str]) -> dict[str, str]:
         key, text = name.lower(), value if value.isascii() else value.encode(errors="replace").decode()
         joined[key] = f"{joined[key]}, {text}" if key in joined else text
     return joined
-
-
-def _links(response: aiohttp.ClientResponse) -> dict[str, str]:
-    try:
-        links = response.links.items() if "Link" in response.headers else ()
-        return {relation: str(link["url"]) for relations, link in links for relation in relations.lower().split()}
-    except ValueError:
-        return {}
 
 
 @cache

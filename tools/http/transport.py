@@ -22,8 +22,6 @@ class Reply:
     # Names are in lower case, and a repeated header's values are joined.
     headers: Mapping[str, str]
     body: bytes
-    # From `Link`: each relation's address.
-    links: Mapping[str, str] = field(default_factory=dict)
     # False if only the closing of the connection marked the body's end, so that it may have been cut short.
     is_framed: bool = True
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
-_SEPARATOR = re.compile(r"[./:\[\]]")
+_SEPARATOR = re.compile(r"[./:@\[\]]")
 _ANY_STEP = re.compile(r"\$|\*++|-?\d++")
 _QUOTED_STEP = re.compile(r"""\[(?:'[^']*+'|"[^"]*+")\]""")
 _WORD = re.compile(r"[^\W_]+")
@@ -69,7 +69,7 @@ class Place:
         return place
 
     def ignores(self, names: Iterable[str]) -> bool:
-        """A quick proof that each of these names leads `elsewhere`, and that none makes a table or a pair."""
+        """A quick proof that each of these names leads `elsewhere`, and that none holds a table's rows."""
         return not self._find_wanted("\n".join(names).casefold())
 
     @cached_property
@@ -84,12 +84,6 @@ class Place:
             return self.inside(names[0])
         by_rule = zip(*(self.inside(name).matches for name in names), strict=True)
         return self._place(min(matches, key=lambda match: len(match.needed)) for matches in by_rule)
-
-    def below(self, names: Iterable[str]) -> "Place":
-        """The top of a result that was taken from within these members."""
-        steps = [step for name in names for step in _steps(name)]
-        needs = ((match.rule, match.inside(steps).needed) for match in self.matches)
-        return self._place(Match(rule, needed, len(needed) > 1) for rule, needed in needs)
 
     def of_object(self, names: Iterable[str]) -> "Place":
         """An object that has a member `staff` is not itself the staff."""

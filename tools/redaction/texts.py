@@ -50,7 +50,7 @@ def _in_object(text: str, name: str) -> bool:
 def _object_pattern(name: str) -> re.Pattern[str]:
     name = re.escape(name)
     # A comment or a fault may stand for the comma before a quoted name.
-    member = rf"""(?:[{{,(]\s*+|["'.:/]){name}(?:[.\[/][\w.\[\]/*]{{0,64}}+)?["']?\s*+[:=]"""
+    member = rf"""(?:[{{,(]\s*+|["'.:/@]){name}(?:[.\[/@][\w.\[\]/*]{{0,64}}+)?["']?\s*+[:=]"""
     column = rf"""[\[(,:]\s*+["']{name}["']\s*+[,\]}}]"""
     return re.compile(f"{member}|{column}")
 

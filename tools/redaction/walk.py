@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
 
@@ -9,24 +10,36 @@ from tools.errors import UpstreamError
 from tools.redaction import shapes, texts
 from tools.redaction.rules import REMEMBERED, Place
 from tools.redaction.shapes import Columns, Layout
-from tools.values import jsonvalue
+from tools.values import jsonpath, jsonvalue
 
 REDACTED = "[redacted]"
 # JSON inside a string of JSON inside a string, and so on. Each layer reads its text again, and is the only recursion.
 MAX_LAYERS = 8
+# Stands for a part of a reply that cannot be redacted, until it is known whether the result includes that part.
+_GIVEN_UP = "[cannot be redacted]"
 
 
-def redact(value: Any, fields: tuple[str, ...], *, under: Sequence[str] = ()) -> tuple[Any, set[str]]:
-    """The value without those fields, and the rules that matched. May change `value` in place.
-
-    `under` gives the names of the members within which the value was found.
-    """
+def redact(value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
+    """The value without those fields, and the rules that matched. May change `value` in place."""
     redactor = Redactor(fields)
-    return redactor.redact(value, under), redactor.found
+    return redactor.redact(value), redactor.found
 
 
 def unredactable() -> UpstreamError:
     return UpstreamError("The tool's result must be redacted, and it is not structured data.")
+
+
+@dataclass(slots=True)
+class _Document:
+    """The state of the walk through one JSON text."""
+
+    pending: list[tuple[Any, Place]] = field(default_factory=list)
+    # The ids of the headers whose rows stood beside them.
+    claimed: set[int] = field(default_factory=set)
+    # By their length, the headers that name a field and had no rows beside them.
+    stray_headers: dict[int, set[str]] = field(default_factory=dict)
+    # Lists of rows that had no header.
+    stray_rows: list[list[Any]] = field(default_factory=list)
 
 
 class Redactor:
@@ -34,20 +47,20 @@ class Redactor:
 
     def __init__(self, fields: tuple[str, ...]) -> None:
         self.found: set[str] = set()
+        # The values that were replaced.
+        self.hidden: list[Any] = []
         self._top = Place.top(fields)
         self._last_names = [match.needed[-1] for match in self._top.matches]
         # Text can hold a field only if it has the name, or an escape that may spell it.
         self._may_hold_field = re.compile("|".join(map(re.escape, [*self._last_names, "\\"]))).search
         self._layouts: dict[tuple[Place, tuple[str, ...]], Layout] = {}
-        self._pending: list[tuple[Any, Place]] = []
-        self._hidden = self._layers = 0
+        self._document = _Document()
+        self._layers = 0
+        self._may_give_up = False
 
-    def redact(self, value: Any, under: Sequence[str] = ()) -> Any:
-        place = self._top.below(under)
-        if place.hidden_by:
-            return self._hide(place)
+    def redact(self, value: Any) -> Any:
         if not isinstance(value, str):
-            self._visit([value], [0], [place])
+            self._visit([value], [0], [self._top])
             self._finish()
             return value
         if value == REDACTED:
@@ -55,7 +68,29 @@ class Redactor:
         # A result that is only text has no members to find, so it is refused rather than passed on.
         if (parsed := _parse(value)) is None:
             raise unredactable()
-        return self._json_text(value, parsed, place)
+        return self._json_text(value, parsed, self._top)
+
+    def redact_part(self, part: Any, document: Any, path: str | None) -> Any:
+        """For a result that stands at `path` in a document, whose other parts may name its values."""
+        if not jsonpath.steps_of(path):
+            return self.redact(part)
+        self._may_give_up = True
+        self._visit([document], [0], [self._top])
+        self._finish()
+        self._may_give_up = False
+        try:
+            part = part if part is None else jsonpath.select(document, path)
+        except LookupError:
+            return REDACTED
+        text = jsonvalue.as_text(part)
+        if _GIVEN_UP in text:
+            raise unredactable()
+        # The part is a top too, where a path's first names are optional.
+        in_document, self.found, count = self.found, set(), len(self.hidden)
+        part = self.redact(part)
+        if text.count(REDACTED) > len(self.hidden) - count:
+            self.found |= in_document
+        return part
 
     def redact_rows(self, rows: list[Any], names: Sequence[str]) -> None:
         """Changes in place the rows of a table that is a whole result."""
@@ -63,7 +98,7 @@ class Redactor:
         self._finish()
 
     def _finish(self) -> None:
-        pending = self._pending
+        pending = self._document.pending
         while pending:
             node, place = pending.pop()
             if type(node) is dict:
@@ -72,6 +107,10 @@ class Redactor:
                 self._lists(node, place)
             else:
                 self._visit(node, range(len(node)), repeat(place))
+        for rows in self._document.stray_rows:
+            if _may_belong(rows, self._document.stray_headers):
+                self._give_up_rows(rows)
+        self._document = _Document()
 
     def _visit(self, node: Any, keys: Iterable[Any], places: Iterable[Place]) -> None:
         may_hold_field = self._may_hold_field
@@ -80,42 +119,66 @@ class Redactor:
             item = node[key]
             kind = type(item)
             if place.hidden_by:
-                node[key] = self._hide(place)
+                node[key] = self._hide(item, place)
             elif kind is str:
                 if may_hold_field(item.casefold()):
                     node[key] = self._text(item, place)
             elif kind is dict or kind is list:
-                self._pending.append((item, place))
+                self._document.pending.append((item, place))
 
-    def _hide(self, place: Place) -> str:
+    def _hide(self, value: Any, place: Place) -> str:
         self.found.update(place.hidden_by)
-        self._hidden += 1
+        self.hidden.append(value)
         return REDACTED
+
+    def _give_up(self, value: Any) -> str:
+        if not self._may_give_up:
+            raise unredactable()
+        self.hidden.append(value)
+        return _GIVEN_UP
+
+    def _give_up_rows(self, rows: list[Any]) -> None:
+        rows[:] = [self._give_up(row) for row in rows]
 
     def _object(self, node: dict[str, Any], place: Place) -> None:
         names = tuple(node)
         if not (layout := self._layouts.get((place, names))):
             # Names that are data, such as ids, do not repeat, so a layout would not pay.
-            if (len(names) > REMEMBERED or len(self._layouts) == REMEMBERED) and place.ignores(names):
+            is_unusual = len(names) > REMEMBERED or len(self._layouts) == REMEMBERED
+            if is_unusual and place.ignores(names) and not shapes.may_name_others(names):
                 self._visit(node, names, repeat(place.elsewhere))
                 return
             own = place.of_object(names)
             layout = Layout(own, names, list(map(own.inside, names)))
             if len(self._layouts) < REMEMBERED:
                 self._layouts[place, names] = layout
-        places = layout.places_in_pair(list(node.values())) if layout.is_pair else layout.places
-        if layout.may_be_table and (done := self._table(list(node.values()), layout, places)):
+        places = layout.places_in_pair(list(node.values())) if layout.labels else layout.places
+        for index in layout.bodies:
+            if type(rows := node[names[index]]) is list:
+                self._labelled_rows(rows, shapes.row_labels(node, rows), places[index])
+        if layout.headers and (done := self._table(node, layout, places)):
             rest = [index for index in range(len(names)) if index not in done]
             self._visit(node, [names[index] for index in rest], [places[index] for index in rest])
         else:
             self._visit(node, names, places)
 
-    def _table(self, items: list[Any], layout: Layout, places: list[Place]) -> set[int]:
+    def _labelled_rows(self, rows: list[Any], labels: list[Any], place: Place) -> None:
+        for index, (row, label) in enumerate(zip(rows, labels, strict=False)):
+            if type(label) is str and (named := place.inside(label)).is_further_than(place):
+                node, keys = (row, range(len(row))) if type(row) is list else (rows, range(index, index + 1))
+                self._visit(node, keys, repeat(named))
+
+    def _table(self, node: dict[str, Any], layout: Layout, places: list[Place]) -> set[int]:
         """Gives the positions of the members that need no other visit."""
+        items, document = list(node.values()), self._document
         bodies = [index for index in layout.bodies if type(items[index]) is list and not places[index].hidden_by]
         headers = [columns for index in layout.headers for columns in shapes.columns_in(items[index])]
         if not (bodies and headers):
+            for columns in headers:
+                if id(node) not in document.claimed and _names_a_field(columns, layout.place):
+                    document.stray_headers.setdefault(len(columns), set()).update(*columns)
             return set()
+        document.claimed.update(id(items[index]) for index in layout.headers)
         for index in bodies:
             place = places[index]
             named = (columns for columns in headers if _names_a_field(columns, place))
@@ -131,67 +194,74 @@ class Redactor:
         self.found.update(rule for each in layout.places for rule in each.hidden_by)
         must_fit = _names_a_field(columns, place)
         if not must_fit and rows and not _fits(rows[0], columns):
-            self._pending.append((rows, place))
+            self._document.pending.append((rows, place))
             return
         by_name = {name: each for names, each in zip(columns, layout.places, strict=True) for name in names}
         for index, row in enumerate(rows):
             if _fits(row, columns):
-                self._visit(row, range(len(row)), layout.places_in_pair(row) if layout.is_pair else layout.places)
+                self._visit(row, range(len(row)), layout.places_in_pair(row) if layout.labels else layout.places)
                 continue
             if must_fit and row is not None:
-                self._named_row(row, by_name)
+                rows[index] = self._named_row(row, by_name)
             self._visit(rows, [index], [place])
 
-    def _named_row(self, row: Any, by_name: dict[str, Place]) -> None:
+    def _named_row(self, row: Any, by_name: dict[str, Place]) -> Any:
         """A row that does not fit its columns is refused, unless it names its own cells."""
         if type(row) is not dict:
-            raise unredactable()
+            return self._give_up(row)
         names = [name for name in row if name in by_name]
         if not names and list in map(type, row.values()):
-            raise unredactable()
-        row.update({name: self._hide(by_name[name]) for name in names if by_name[name].hidden_by})
+            return self._give_up(row)
+        row.update({name: self._hide(row[name], by_name[name]) for name in names if by_name[name].hidden_by})
+        return row
 
     def _lists(self, rows: list[Any], place: Place) -> None:
-        """A header row followed by rows, or pairs such as `["salary", 1]`. What could be either is hidden as both."""
-        header = [cell if type(cell) is str else "" for cell in rows[0]]
-        has_header = any(header) and _names_a_field([[name] for name in header], place)
+        """Rows below a header row, or rows that begin with their name. What could be either is hidden as both."""
+        headers = {index for index in shapes.possible_headers(rows) if _has_a_field(rows[index], place)}
         are_pairs = all(type(row) is list and len(row) == 2 and type(row[0]) is str for row in rows)
         # A pair's value is often a number, and a heading seldom is.
-        has_header = has_header and not (are_pairs and type(rows[0][1]) is not str)
-        # A result is redacted again after its plugins, when its first column no longer shows that it held numbers.
-        are_pairs = are_pairs and not (has_header and rows[1:] and all(row[0] == REDACTED for row in rows[1:]))
-        if not has_header and (not are_pairs or place.ignores(row[0] for row in rows)):
+        headers = {index for index in headers if not are_pairs or type(rows[index][1]) is str}
+        if not headers and not _has_a_field([row[0] for row in rows if type(row) is list and row], place):
+            self._document.stray_rows.append(rows)
             self._visit(rows, range(len(rows)), repeat(place))
             return
-        columns = [place.inside(name) for name in header] if has_header else [place, place]
+        # A result is redacted again after its plugins, when its first column no longer shows that it held numbers.
+        are_pairs = are_pairs and not (rows[1:] and all(row[0] == REDACTED for row in rows[1:]))
+        is_only_a_header = not are_pairs and shapes.are_headings(rows[0])
+        columns: list[Place] = []
         for index, row in enumerate(rows):
             # Spreadsheets leave out a row's last cells if they are empty.
-            if type(row) is not list or len(row) > len(header):
-                raise unredactable()
-            places = columns if index else [place] * len(header)
-            if are_pairs and (named := place.inside(row[0])).is_further_than(place) and not places[1].hidden_by:
-                places = [places[0], named]
+            if columns and index not in headers and (type(row) is not list or len(row) > len(columns)):
+                rows[index] = self._give_up(row)
+                continue
+            if type(row) is not list:
+                self._visit(rows, [index], [place])
+                continue
+            places = columns[: len(row)] + [place] * (len(row) - len(columns))
+            if index in headers:
+                named = [place.inside(cell if type(cell) is str else "") for cell in row]
+                columns[: len(row)] = map(_unless_hidden, places, named)
+            if _has_a_field(row[:1], place) and (index or not is_only_a_header):
+                places[1:] = map(_unless_hidden, places[1:], repeat(place.inside(row[0])))
             self._visit(row, range(len(row)), places)
 
     def _text(self, text: str, place: Place) -> str:
         if (parsed := _parse(text)) is not None:
             return self._json_text(text, parsed, place)
-        if texts.shows_a_member(text, place.matches):
-            raise unredactable()
-        return text
+        return self._give_up(text) if texts.shows_a_member(text, place.matches) else text
 
     def _json_text(self, text: str, parsed: Any, place: Place) -> str:
         if self._layers == MAX_LAYERS:
-            raise unredactable()
-        outer, hidden_before = self._pending, self._hidden
-        self._pending = [(parsed, place)]
+            return self._give_up(text)
+        outer, hidden_before = self._document, len(self.hidden)
+        self._document = _Document([(parsed, place)])
         self._layers += 1
         self._finish()
         self._layers -= 1
-        self._pending = outer
+        self._document = outer
         rewritten = jsonvalue.as_text(parsed)
         # Parsing drops all but the last of a repeated member, so the text may hold a field that was not visited.
-        if self._hidden > hidden_before or self._count_names(rewritten) < self._count_names(text):
+        if len(self.hidden) > hidden_before or self._count_names(rewritten) < self._count_names(text):
             return rewritten
         return text
 
@@ -205,6 +275,27 @@ def _fits(row: Any, columns: Columns) -> bool:
 
 def _names_a_field(columns: Columns, place: Place) -> bool:
     return any(place.inside(name).is_further_than(place) for names in columns for name in names)
+
+
+def _unless_hidden(place: Place, other: Place) -> Place:
+    return place if place.hidden_by else other
+
+
+def _has_a_field(cells: list[Any], place: Place) -> bool:
+    names = [cell for cell in cells if type(cell) is str and cell]
+    return not place.ignores(names) and _names_a_field([names], place)
+
+
+def _may_belong(rows: list[Any], headers: dict[int, set[str]]) -> bool:
+    """Whether the rows have the size of a header, upright or on their side, and hold more than its names."""
+    sizes = headers.keys() & {len(rows), *(len(row) for row in rows if type(row) is list)} if headers else ()
+    return any(
+        type(cell) is not str or cell not in headers[size]
+        for size in sizes
+        for row in rows
+        if type(row) is list
+        for cell in row
+    )
 
 
 def _parse(text: str) -> Any:

@@ -13,6 +13,12 @@ def seconds_until(date: str, reply: Reply) -> float | None:
     return None if moment is None else (moment - (_sent_at(reply) or datetime.now(UTC))).total_seconds()
 
 
+def apparent_age(reply: Reply) -> float:
+    """The least that it can be, since `Date` leaves out the fraction of its second."""
+    moment = _sent_at(reply)
+    return 0 if moment is None else max((datetime.now(UTC) - moment).total_seconds() - 1, 0)
+
+
 def source_time(reply: Reply) -> str | None:
     moment = _sent_at(reply)
     return None if moment is None else moment.isoformat().replace("+00:00", "Z")

@@ -39,7 +39,7 @@ def failure(reply: Reply, quoting: Quoting) -> GatewayError:
         return UpstreamTimeout(message)
     if status >= 500:
         return UpstreamUnreachable(message, retry_after=wait)
-    message += quoting.said(Body(reply).text)
+    message += quoting.said(Body(reply).reason)
     if error := _ABOUT_ARGUMENTS.get(status):
         return error(message, "Check the arguments.", retry_after=wait)
     refusal = {403: UpstreamForbidden, 429: UpstreamRateLimited}.get(status, UpstreamRefused)

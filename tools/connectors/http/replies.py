@@ -14,6 +14,11 @@ from tools.values import jsonpath, jsonvalue
 
 _OPENS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _OPENS_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body)\b", re.IGNORECASE)
+_HAS_HTML = re.compile(rb"<(html|head|body|form|meta|script)\b", re.IGNORECASE)
+
+
+class Unreadable(UpstreamError):
+    """The reply is not the JSON that the tool expects."""
 
 
 class Body:
@@ -30,7 +35,7 @@ class Body:
         if self._says_json or structured:
             if isinstance(self._parsed, jsonvalue.InvalidJson):
                 problem = "is an HTML page, such as a login page" if self.is_page else self._parsed
-                raise UpstreamError(f"The source's reply {problem}.")
+                raise Unreadable(f"The source's reply {problem}.")
             return self._parsed
         if not self.media_type and not isinstance(self._parsed, jsonvalue.InvalidJson):
             return self._parsed
@@ -47,12 +52,25 @@ class Body:
     @cached_property
     def text(self) -> str | None:
         with suppress(ValueError):
-            return self._reply.body.decode("utf-8" if self.document else self._charset).removeprefix("\ufeff")
+            text = self._reply.body.decode("utf-8" if self.document else self._charset)
+            text.encode()  # UTF-7 and a few others can spell half of a surrogate pair, which is no text.
+            return text.removeprefix("\ufeff")
         return self._reply.body.decode(self._charset) if self.document else None
+
+    @property
+    def reason(self) -> str | None:
+        """The text to quote. Older servers write Latin-1 without saying so."""
+        data = self._reply.body
+        return self.text or (None if b"\0" in data else data.decode("latin-1"))
 
     @property
     def is_page(self) -> bool:
         return self.document is None and ("html" in self.media_type or bool(_OPENS_HTML.match(self._reply.body)))
+
+    @property
+    def has_markup(self) -> bool:
+        """Many servers label a plain `OK` as HTML."""
+        return bool(_OPENS_HTML.match(self._reply.body) or _HAS_HTML.search(self._reply.body))
 
     def for_plugin(self) -> dict[str, Any]:
         body: dict[str, Any] = {"encoding": "base64", "value": base64.b64encode(self._reply.body).decode()}
@@ -80,7 +98,7 @@ def select(value: Any, path: str | None) -> Any:
     try:
         return jsonpath.select(value, path)
     except LookupError:
-        raise UpstreamError(f"The source's reply has nothing at the responsePath {path}.") from None
+        raise Unreadable(f"The source's reply has nothing at the responsePath {path}.") from None
 
 
 @lru_cache(maxsize=256)

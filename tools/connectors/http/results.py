@@ -3,106 +3,149 @@
 from typing import Any
 
 from tools.connectors import reported
-from tools.connectors.base import Call, SourceResult
+from tools.connectors.base import Call, Selection, SourceResult
 from tools.connectors.http import dates, refusals, replies, storing
 from tools.connectors.http.paging import paging_of
+from tools.connectors.http.positions import Rest
 from tools.connectors.http.shapes import HttpExecution
 from tools.errors import GatewayError, OutcomeUnknown, UpstreamError
 from tools.http.transport import BrokenReply, Reply, Request
-from tools.upstream import Upstream
+from tools.upstream import HOW_TO_GO_ON, Upstream
 from tools.values import jsonpath, jsonvalue
 
 MAX_HEADER_LENGTH = 4096
+# These say that a write was taken, whatever their body holds.
+_TAKEN = (201, 202, 204, 303)
 _PENDING = "The source has accepted the request, but has not finished it."
-_MORE = "This is not the whole list."
-_NEXT = "For the next page, call this tool again with `next` as its arguments."
+_ABOUT_THE_REST = {
+    Rest.CERTAIN: "This is not the whole list.",
+    Rest.POSSIBLE: "The list may go on: compare the rows so far with `totalCount`.",
+    Rest.UNLIKELY: "This seems to be the last page: compare the rows so far with `totalCount`.",
+}
 
 
 def result_of(call: Call, request: Request, reply: Reply, broken: BrokenReply | None = None) -> SourceResult:
     """With `broken`, only the reply's head arrived."""
     tool = call.target.tool
+    path = HttpExecution.of(tool).response_path
     quoting = reported.Quoting(call.is_filtered, call.target.secrets_in(request.headers))
     body = replies.Body(reply)
     try:
-        _check_status(call, reply, quoting)
-        reported.check_success(body.document, HttpExecution.of(tool).error_path, quoting)
-        apparent = reported.apparent_error(body.document)
-        if apparent and quoting.holds_secret(jsonvalue.as_text(apparent)):
-            raise reported.refusal(apparent, quoting)
-        value, note = _value_of(call, request, reply, body, broken, quoting)
+        _check(call, request, reply, body, quoting)
+        try:
+            selection, note = _selection_of(call, reply, body, broken, quoting), ""
+            value = replies.select(selection.document, selection.path)
+        except UpstreamError as error:
+            note = _excuse(error, call, reply, body, quoting)
+            value, selection = None, Selection(body.document, path)
     except GatewayError as error:
-        error.upstream = Upstream(reply.status)
+        error.upstream = _said_of_failure(call, reply, quoting)
         raise
 
     paging = paging_of(call, request, reply, body.document, value)
-    notes = (note, _PENDING * (reply.status == 202), _MORE * paging.has_more, _NEXT * bool(paging.next))
+    # Calling a write again would do it again.
+    following = None if tool.writes else paging.next
+    notes = (
+        note,
+        _PENDING if reply.status == 202 else None,
+        _ABOUT_THE_REST.get(paging.rest),
+        None if following is None else HOW_TO_GO_ON,
+        _error_left_out(body, path, quoting),
+    )
     upstream = Upstream(
         status=reply.status,
-        location=_header(reply, "location") or _header(reply, "odata-entityid"),
+        location=_location(reply),
         etag=_header(reply, "etag"),
         total_count=paging.total,
-        # Calling a write again would do it again.
-        next=None if tool.writes else paging.next,
-        note=" ".join(filter(None, notes[:3] if tool.writes else notes)) or None,
+        next=following,
+        note=" ".join(filter(None, notes)) or None,
     )
     max_age, forbidden = storing.lifetime(reply, tool.cache)
     return SourceResult(
         value,
-        truncated=paging.has_more,
+        truncated=paging.is_truncated,
         source_time=dates.source_time(reply),
         max_age=max_age,
         unstorable=storing.why_unfinished(request, reply, body) or forbidden,
         is_pending=reply.status == 202,
         upstream=upstream.without(quoting.holds_secret, call.arguments),
-        found_under=()
-        if note
-        else tuple(step for step in jsonpath.steps_of(HttpExecution.of(tool).response_path) if isinstance(step, str)),
+        selection=selection,
         unprocessed=reply.body if call.process_raw else None,
     )
 
 
-def _check_status(call: Call, reply: Reply, quoting: reported.Quoting) -> None:
-    writes = call.target.tool.writes
-    if 200 <= reply.status < 300 or (writes and reply.status == 303):
-        return
-    if writes and reply.status == 302:
+def _check(call: Call, request: Request, reply: Reply, body: replies.Body, quoting: reported.Quoting) -> None:
+    """Raises unless the reply is a success."""
+    tool, status = call.target.tool, reply.status
+    if tool.writes and status == 302:
         # Forms answer so when they have done the work, and login pages when they have not.
         raise OutcomeUnknown("The source answered with a redirect (302).")
-    raise refusals.failure(reply, quoting)
+    if not (200 <= status < 300 or _is_taken(call, reply)):
+        raise refusals.failure(reply, quoting)
+    reported.check_success(body.document, HttpExecution.of(tool).error_path, quoting)
+    apparent = reported.apparent_error(body.document)
+    if apparent and not _is_taken(call, reply) and quoting.holds_secret(jsonvalue.as_text(apparent)):
+        raise reported.refusal(apparent, quoting)
+    if tool.writes and status == 200 and storing.is_unasked_page(request, body) and body.has_markup:
+        raise OutcomeUnknown("The source's reply is an HTML page, such as a login page.")
 
 
-def _value_of(
-    call: Call,
-    request: Request,
-    reply: Reply,
-    body: replies.Body,
-    broken: BrokenReply | None,
-    quoting: reported.Quoting,
-) -> tuple[Any, str]:
-    """The value, and a note if the source's reply had to be left out."""
+def _selection_of(
+    call: Call, reply: Reply, body: replies.Body, broken: BrokenReply | None, quoting: reported.Quoting
+) -> Selection:
     tool = call.target.tool
     path = HttpExecution.of(tool).response_path
 
     def plain() -> Any:
         return body.value(structured=bool(path or call.target.context.redactions))
 
-    if reply.status == 303 or (tool.writes and not reply.body and not broken and not call.process_raw):
-        return (None if reply.status == 303 or path else plain()), ""
-    try:
-        if broken:
-            raise broken
-        return replies.select(call.process_raw(body.for_plugin(), plain) if call.process_raw else plain(), path), ""
-    except UpstreamError as error:
-        if apparent := reported.apparent_error(body.document):
-            raise reported.refusal(apparent, quoting) from None
-        if tool.writes and reply.status == 200 and (broken or storing.is_unasked_page(request, body)):
-            # An error or a login page may have come as a 200.
-            raise OutcomeUnknown(error.message) from None
-        if tool.writes:
-            return None, f"The source took the write, but its reply is left out. {error.message}"
+    if reply.status == 303:
+        return Selection(None, None)
+    if broken:
+        raise broken
+    if tool.writes and not reply.body and not call.process_raw:
+        return Selection(plain(), None)
+    document = call.process_raw(body.for_plugin(), plain) if call.process_raw else plain()
+    return Selection(quoting.without_secrets(document), path)
+
+
+def _excuse(error: UpstreamError, call: Call, reply: Reply, body: replies.Body, quoting: reported.Quoting) -> str:
+    """The note for a call that succeeded although its reply gives no value. For any other call, raises."""
+    tool = call.target.tool
+    if not _is_taken(call, reply) and (apparent := reported.apparent_error(body.document)):
+        raise reported.refusal(apparent, quoting) from None
+    if not tool.writes:
         if reply.status == 202:
-            return None, error.message
-        raise
+            return error.message
+        raise error
+    lacks_path = isinstance(error, replies.Unreadable) and HttpExecution.of(tool).response_path and reply.body.strip()
+    if reply.status == 200 and (lacks_path or isinstance(error, BrokenReply)):
+        # A refusal may have come as a 200.
+        raise OutcomeUnknown(error.message + quoting.said(body.reason)) from None
+    return f"The source took the write, but its reply is left out. {error.message}"
+
+
+def _is_taken(call: Call, reply: Reply) -> bool:
+    return call.target.tool.writes and reply.status in _TAKEN
+
+
+def _error_left_out(body: replies.Body, path: str | None, quoting: reported.Quoting) -> str | None:
+    """GraphQL, for one, gives errors beside the data."""
+    steps = jsonpath.steps_of(path)
+    if steps and (apparent := reported.apparent_error(body.document)) and steps[0] not in reported.ERROR_MEMBERS:
+        return "The source also reported an error." + quoting.said(jsonvalue.as_text(apparent))
+    return None
+
+
+def _said_of_failure(call: Call, reply: Reply, quoting: reported.Quoting) -> Upstream:
+    """A failure goes through neither redaction nor plugins, and a read's redirect may name a login service."""
+    if call.is_filtered or (300 <= reply.status < 400 and not call.target.tool.writes):
+        return Upstream(reply.status)
+    return Upstream(reply.status, _location(reply), _header(reply, "etag")).without(quoting.holds_secret, {})
+
+
+def _location(reply: Reply) -> str | None:
+    return _header(reply, "location") or _header(reply, "odata-entityid")
 
 
 def _header(reply: Reply, name: str) -> str | None:

@@ -55,7 +55,7 @@ def lifetime(reply: Reply, cache: Cache) -> tuple[float | None, str | None]:
         seconds = dates.seconds_until(headers["expires"], reply) or 0
     else:
         return None, None
-    seconds -= _seconds(headers.get("age", "").partition(",")[0])
+    seconds -= max(_seconds(headers.get("age", "").partition(",")[0]), dates.apparent_age(reply))
     return seconds, None if seconds > 0 else "already_stale"
 
 

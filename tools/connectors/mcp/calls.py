@@ -88,7 +88,7 @@ def _checked(result: dict[str, Any], error_path: str | None, quoting: Quoting) -
         data = data_of(result)
         check_success(data, error_path, quoting)
         if not apparent_error(data):
-            return result
+            return quoting.without_secrets(result)
     if quoting.holds_secret(jsonvalue.as_text(result)):
         return {"content": [{"type": "text", "text": "The tool reported an error."}], "isError": True}
     return result

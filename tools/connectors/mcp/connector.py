@@ -70,10 +70,8 @@ class McpConnector(Connector):
             return [Finding("error", "connection", error.message)]
         return [Finding("ok", "connection", f"It speaks MCP {version}, and lists {len(tools)} tools.")]
 
-    def redact(self, value: Any, fields: tuple[str, ...], under: tuple[str, ...] = ()) -> tuple[Any, set[str]]:
-        return (
-            results.redact_result(value, fields) if results.is_result(value) else super().redact(value, fields, under)
-        )
+    def redact(self, value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
+        return results.redact_result(value, fields) if results.is_result(value) else super().redact(value, fields)
 
     def structured(self, value: Any) -> Any:
         return value.get("structuredContent") if results.is_result(value) else value

@@ -70,7 +70,7 @@ class PostgresConnector(Connector):
 
         return running.run(call)
 
-    def redact(self, value: Any, fields: tuple[str, ...], under: tuple[str, ...] = ()) -> tuple[Any, set[str]]:
+    def redact(self, value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
         return redact_tables(value, fields)
 
     def inspect(self, name: str, source: SourceSpec, environment: str, context: ExecutionContext) -> list[Finding]:
