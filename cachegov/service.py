@@ -1,178 +1,217 @@
-"""Gets a result for a fingerprint: from the store, from someone else's computation, or from our own."""
+"""Gets a call's result: from the store, from someone else's computation, or from our own."""
 
+import asyncio
 import logging
-from collections.abc import Callable, Generator
-from concurrent.futures import CancelledError, Future
 from functools import partial
+from random import getrandbits
 from time import monotonic
+from typing import Any
 
+from cachetools import TTLCache
 from django.conf import settings
-from msgspec import Struct
 
-from cachegov.audit.record import Record
-from cachegov.backend import backend, seats
+from cachegov.backend import open_backend
 from cachegov.coalescing.flights import Flight, Flights
-from cachegov.coalescing.leases import Computation
-from cachegov.computing import compute
-from cachegov.entry import Entry, Failure
-from cachegov.invalidation import intents
-from cachegov.keys.plans import Plan, checking_seat
-from cachegov.limits.admission import SourcePools
-from cachegov.store.base import StoreUnavailable
-from tools.cancellation import Cancellation
+from cachegov.coalescing.leases import Computation, Leases
+from cachegov.computing import Computer
+from cachegov.entry import Failure
+from cachegov.invalidation.intents import WriteFlushes
+from cachegov.keys.plans import Plan, plan_for
+from cachegov.keys.stamps import stamps_for
+from cachegov.limits.admission import MAX_QUEUE_SECONDS, WaitingLimit
+from cachegov.outcome import CacheRequest, CallerLeft, CallOptions, Kind, Miss, Outcome
+from cachegov.store.base import Lease, StoreUnavailable
+from tools.access.grants import Grant
+from tools.concurrency import Tasks
 from tools.connectors.base import Uncacheable
-from tools.errors import GatewayError, Overloaded, UpstreamTimeout
-from tools.execution.executor import target_of
-from tools.manifests.kinds import SourceSpec
-from tools.tracing import Trace
+from tools.control.state import ControlState
+from tools.errors import Cancelled, GatewayError, Overloaded, UpstreamTimeout
+from tools.execution.executor import Executor, target_of
+from tools.execution.sources import Sources
+from tools.values import jsonvalue
 
-# A waiting call yields this often, so that its interface can send a keep-alive or notice that the client left.
-BEAT_SECONDS = 1.0
-MAX_QUEUE_SECONDS = 5.0
+LOG_BYPASS_SECONDS = 60
 logger = logging.getLogger(__name__)
-_pools = SourcePools()
-_flights: Flights[Computation] = Flights()
 
 
-class Want(Struct):
-    """One request's wish for a result. How it was met is written to `record`."""
+class CacheService:
+    def __init__(self, state: ControlState, sources: Sources, executor: Executor) -> None:
+        self._state, self._sources = state, sources
+        self.store, limits = open_backend()
+        self.waiting = WaitingLimit(settings.MAX_WAITING_CALLS)
+        self._flushes = WriteFlushes(state)
+        self._computer = Computer(executor, self._flushes, limits, keeps_text=self.store.backend == "memory")
+        self._flights: Flights[Computation] = Flights()
+        self._leases = Leases(self.store, settings.CACHE_LEASE_SECONDS, settings.CACHE_MAX_ENTRY_BYTES)
+        self._writes = Tasks()
+        self._logged: TTLCache[tuple[str, str], bool] = TTLCache(10_000, LOG_BYPASS_SECONDS)
 
-    plan: Plan
-    name: str
-    canonical_arguments: bytes
-    record: Record
-    arrived: float
-    timeout: float | None
-    no_cache: bool
-    trace: Trace | None
-    bypass: str | None
-    # The origin of a stored entry that the source no longer vouches for.
-    rejected: str | None = None
+    async def finish_calls(self) -> None:
+        """Cancels the reads that are still under way, and waits for the writes."""
+        await self._flights.close()
+        await self._writes.finish()
 
+    async def close(self) -> None:
+        self._leases.close()
+        await self.store.close()
 
-def look_up(want: Want) -> Entry | None:
-    if want.bypass or want.no_cache:
-        return None
-    try:
-        entry = backend().store.get(want.name)
-        if entry is not None and entry.proof is not None and not _still_holds(want, entry.proof):
-            want.rejected = entry.origin
-            return None
-    except (StoreUnavailable, Uncacheable) as fault:
-        want.bypass = fault.reason
-        return None
-    if entry is not None:
-        _note_reuse(want.record, "hit", entry)
-    return entry
+    async def request_for(
+        self, request_id: str, arrived: float, grant: Grant, arguments: dict[str, Any], options: CallOptions
+    ) -> CacheRequest:
+        """Counts the call against the tool's rate limit, and makes its key."""
+        if grant.tool.spec.rate_limit:
+            await self._computer.check_rate(grant, grant.tool.spec.rate_limit)
+        plan, canonical = await self._plan(grant, arguments), jsonvalue.canonical(arguments)
+        return CacheRequest(request_id, arrived, plan, canonical, plan.fingerprint(canonical), options)
 
-
-def obtain(want: Want) -> Generator[None, None, Entry]:
-    """Waits for two flights at most: the second begins after this request did, so its result needs no check."""
-    record, grant = want.record, want.plan.grant
-    record.outcome = "bypass" if want.bypass else "miss"
-    record.reason = want.bypass or ("no_cache" if want.no_cache else "source_changed" if want.rejected else "")
-    with seats.take(grant.source_key, grant.caller.tenant):
-        computed = yield from _fly(want, insist=want.no_cache)
-        if computed is None:
-            computed = yield from _fly(want, insist=True)
-    if computed is None:
-        raise Overloaded("The shared computation was turned away.")
-    # A waiter keeps it too, since the leader may have left before there was any.
-    record.provenance = computed.entry.provenance.decode()
-    if computed.entry.origin != record.id:
-        _note_reuse(record, "coalesced", computed.entry)
-    elif not want.bypass and (reason := computed.unstorable or computed.store_fault):
-        record.outcome, record.reason = "bypass", reason
-    elif computed.too_large:
-        record.reason = "too_large_to_store"
-    return computed.entry
-
-
-def _fly(want: Want, *, insist: bool) -> Generator[None, None, Computation | None]:
-    """None if the flight's outcome does not apply to this request."""
-    grant, record = want.plan.grant, want.record
-    leading = False
-
-    def start(abandoned: Cancellation) -> Future[Computation]:
-        nonlocal leading
-        leading = True
-        work: Callable[[Cancellation], Computation]
-        work = partial(compute, want.plan, want.canonical_arguments, record.id, want.trace or Trace(record.id))
-        if not want.bypass:
-            work = partial(backend().leases.compute_once, want.name, work, rejected=want.rejected, insist=insist)
-        pool = _pools.get(grant.source_key, (grant.tool.source or SourceSpec("")).max_concurrency)
-        return pool.submit(grant.caller.tenant, partial(_contain, work, abandoned, record.id))
-
-    # A call that bypasses the cache flies alone, under its own request id.
-    key = record.id if want.bypass else want.name
-    with _flights.board(key, start, not_before=want.arrived if insist else None) as flight:
-        if not want.bypass:
-            record.outcome = "miss" if leading else "coalesced"
+    async def look_up(self, request: CacheRequest) -> Outcome | Miss:
+        if request.plan.bypass or request.options.no_cache:
+            return Miss(request.plan.bypass)
         try:
-            error = yield from _wait(flight, _deadline(want))
-        except UpstreamTimeout:
-            if flight.future.running():
-                intents.flush_now(grant)
-            raise
-    if error is not None:
-        # A limit that stopped the leader may be the leader's alone.
-        if error.is_refusal and not leading and not insist:
-            return None
-        raise Failure.of(error).error()
-    computed = flight.future.result()
-    return computed if _applies(want, computed) else None
+            entry = await self.store.get(request.fingerprint.name)
+            if entry is None:
+                return Miss()
+            if entry.proof is not None and not await self._still_holds(request, entry.proof):
+                return Miss(rejected=entry.origin)
+        except (StoreUnavailable, Uncacheable) as fault:
+            self._log_bypass(request.plan.grant, fault.reason, fault.cause)
+            return Miss(fault.reason)
+        return Outcome(request, "hit", "", entry)
 
-
-def _wait(flight: Flight[Computation], deadline: float) -> Generator[None, None, GatewayError | None]:
-    while True:
+    async def obtain(self, request: CacheRequest, miss: Miss) -> Outcome:
+        """A failure is an outcome too. Cancelling this raises `CallerLeft`."""
+        grant = request.plan.grant
         try:
-            error = flight.future.exception(min(BEAT_SECONDS, deadline - monotonic()))
-        except CancelledError:
-            raise Overloaded("This tool's source is too busy to take another call.") from None
+            with self.waiting.take(grant.source_key, grant.caller.tenant):
+                if grant.tool.spec.writes:
+                    return await self._write(request)
+                if miss.bypass:
+                    return await self._read_alone(request, miss.bypass)
+                # Two flights at most: the second begins after this request did, so its result needs no check.
+                outcome = await self._share(request, miss, fresh=request.options.no_cache)
+                outcome = outcome or await self._share(request, miss, fresh=True)
+                if outcome is None:
+                    raise Overloaded("The shared computation was turned away.")
+                return outcome
+        except GatewayError as error:
+            return Outcome(request, "bypass" if miss.bypass else "miss", _reason(request, miss), error)
+
+    async def _plan(self, grant: Grant, arguments: dict[str, Any]) -> Plan:
+        tool = grant.tool
+        if not tool.spec.cache.enabled:
+            return plan_for(grant, "", None, "write" if tool.spec.writes else "cache_disabled")
+        stamps = await stamps_for(self._state, tool, grant.caller.tenant)
+        plan = plan_for(grant, stamps, None, None)
+        if plan.bypass:
+            self._log_bypass(grant, plan.bypass)
+        if plan.bypass or not tool.has_source_state:
+            return plan
+        try:
+            # Checks have their own share of the waiting places, so that hits go on under a load of misses.
+            with self.waiting.take(f"{grant.source_key}/check", grant.caller.tenant), self._sources.use(tool) as client:
+                return plan_for(grant, stamps, await client.source_state(target_of(grant)), None)
+        except Uncacheable as fault:
+            self._log_bypass(grant, fault.reason, fault.cause)
+            return plan_for(grant, stamps, None, fault.reason)
+
+    async def _still_holds(self, request: CacheRequest, proof: bytes) -> bool:
+        grant = request.plan.grant
+        with (
+            self.waiting.take(f"{grant.source_key}/check", grant.caller.tenant),
+            self._sources.use(grant.tool) as client,
+        ):
+            return await client.still_holds(target_of(grant), proof, request.arrived)
+
+    async def _read_alone(self, request: CacheRequest, reason: str) -> Outcome:
+        try:
+            computing = self._computer.compute(request, to_store=False)
+            computed = await (asyncio.wait_for(computing, _patience(request)) if request.options.timeout else computing)
         except TimeoutError:
-            if monotonic() >= deadline:
+            raise UpstreamTimeout from None
+        except asyncio.CancelledError:
+            raise CallerLeft(Outcome(request, "bypass", reason, Cancelled())) from None
+        return Outcome(request, "bypass", reason, computed.entry)
+
+    async def _write(self, request: CacheRequest) -> Outcome:
+        """Until it has a place, a write can be given up. From then on it is seen through, whatever its caller does."""
+        grant, write = request.plan.grant, None
+        try:
+            try:
+                async with asyncio.timeout(_patience(request)):
+                    await self._computer.take_place(grant)
+                    write = self._writes.start(self._computer.compute_in_place(request, to_store=False))
+                    return Outcome(request, "bypass", "write", (await asyncio.shield(write)).entry)
+            except TimeoutError:
+                if write:
+                    await self._flushes.flush_now(grant)
                 raise UpstreamTimeout from None
-            if monotonic() - flight.created < MAX_QUEUE_SECONDS or not flight.future.cancel():
-                yield
-        else:
-            assert error is None or isinstance(error, GatewayError)
-            return error
+        except asyncio.CancelledError:
+            raise CallerLeft(Outcome(request, "bypass", "write", Cancelled()), write) from None
+
+    async def _share(self, request: CacheRequest, miss: Miss, *, fresh: bool) -> Outcome | None:
+        """Joins a flight or leads one. None if its result does not apply to this request."""
+        name = request.fingerprint.name
+        joined = self._flights.find(name, not_before=request.arrived if fresh else None)
+        flight = joined or self._start_flight(request, miss, fresh)
+        kind: Kind = "coalesced" if joined else "miss"
+        reason = _reason(request, miss)
+        # The computation has its own deadline. Beyond it, a caller allows for the queue and one takeover.
+        allowed = 2 * request.plan.grant.tool.spec.execution.timeout_ms / 1000 + MAX_QUEUE_SECONDS
+        try:
+            with self._flights.join(name, flight):
+                async with asyncio.timeout(_patience(request, allowed + settings.CACHE_LEASE_SECONDS)):
+                    computed = await flight.result()
+            return self._outcome_of(request, computed, reason) if await self._applies(request, computed) else None
+        except TimeoutError:
+            return Outcome(request, kind, reason, UpstreamTimeout())
+        except asyncio.CancelledError:
+            raise CallerLeft(Outcome(request, kind, reason, Cancelled())) from None
+        except GatewayError as error:
+            # A limit that stopped the leader may be the leader's alone.
+            if error.is_refusal and joined and not fresh:
+                return None
+            return Outcome(request, kind, reason, Failure.of(error).error())
+
+    def _start_flight(self, request: CacheRequest, miss: Miss, fresh: bool) -> Flight[Computation]:
+        lease = Lease(request.fingerprint.name, f"{getrandbits(128):032x}")
+        compute = partial(self._computer.compute, request, to_store=True)
+        work = self._leases.compute_once(lease, compute, rejected=miss.rejected, steal=fresh)
+        return Flight(work, partial(self._leases.has_followers, lease), is_fresh=fresh)
+
+    async def _applies(self, request: CacheRequest, computed: Computation) -> bool:
+        """A computation that began before this request may have missed a commit that the request must see."""
+        if computed.began is not None and computed.began >= request.arrived:
+            return True
+        if computed.unstorable:
+            return False
+        try:
+            return computed.entry.proof is None or await self._still_holds(request, computed.entry.proof)
+        except Uncacheable:
+            return False
+
+    def _outcome_of(self, request: CacheRequest, computed: Computation, reason: str) -> Outcome:
+        entry = computed.entry
+        if entry.origin != request.id:
+            return Outcome(request, "coalesced", "", entry)
+        fault = computed.store_fault
+        if bypass := computed.unstorable or (fault and fault.reason):
+            self._log_bypass(request.plan.grant, bypass, fault.cause if fault else "")
+            return Outcome(request, "bypass", bypass, entry)
+        return Outcome(request, "miss", "too_large_to_store" if computed.too_large else reason, entry)
+
+    def _log_bypass(self, grant: Grant, reason: str, cause: str = "") -> None:
+        """Once a minute for each tool and reason. A cause names a fault, and never quotes data."""
+        if (grant.tool.name, reason) not in self._logged:
+            self._logged[grant.tool.name, reason] = True
+            why = f"{reason} ({cause})" if cause else reason
+            logger.log(logging.WARNING if cause else logging.INFO, "%s bypassed the cache: %s.", grant.tool.name, why)
 
 
-def _deadline(want: Want) -> float:
-    """The computation has its own deadline. Beyond it, a caller allows for the queue and one takeover."""
-    allowed = want.plan.grant.tool.spec.execution.timeout_ms / 1000
-    return want.arrived + (want.timeout or 2 * allowed + MAX_QUEUE_SECONDS + settings.CACHE_LEASE_SECONDS)
+def _reason(request: CacheRequest, miss: Miss) -> str:
+    return miss.bypass or ("no_cache" if request.options.no_cache else "source_changed" if miss.rejected else "")
 
 
-def _applies(want: Want, computed: Computation) -> bool:
-    """A computation that began before this request may have missed a commit that the request must see."""
-    if computed.began is not None and computed.began >= want.arrived:
-        return True
-    if computed.unstorable:
-        return False
-    try:
-        return computed.entry.proof is None or _still_holds(want, computed.entry.proof)
-    except Uncacheable:
-        return False
-
-
-def _still_holds(want: Want, proof: bytes) -> bool:
-    grant = want.plan.grant
-    with checking_seat(grant):
-        return grant.tool.connector.still_holds(target_of(grant), proof, want.arrived)
-
-
-def _note_reuse(record: Record, outcome: str, entry: Entry) -> None:
-    record.outcome, record.reason = outcome, ""
-    record.origin_id, record.saved_micros = entry.origin, entry.compute_micros
-
-
-def _contain(work: Callable[[Cancellation], Computation], abandoned: Cancellation, request_id: str) -> Computation:
-    try:
-        return work(abandoned)
-    except GatewayError:
-        raise
-    except Exception:
-        logger.exception("A computation failed unexpectedly.", extra={"request_id": request_id})
-        raise GatewayError("The gateway failed while running the tool.") from None
+def _patience(request: CacheRequest, default: float | None = None) -> float | None:
+    """How many more seconds the caller will wait."""
+    seconds = request.options.timeout or default
+    return seconds and request.arrived + seconds - monotonic()

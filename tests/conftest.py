@@ -1,5 +1,6 @@
 """The servers that tests share. A test that harms a server starts its own."""
 
+import asyncio
 import os
 import tempfile
 
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from tests.support.gateway import Installation, clean_environment
+from tests.support.loop import Loop
 from tests.support.manifests import tool, unique
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.upstream import Upstream
@@ -41,6 +43,12 @@ def database():
     from toolplane.management.installation import initialise
 
     initialise()
+
+
+@pytest.fixture
+def loop():
+    with asyncio.Runner() as runner:
+        yield Loop(runner)
 
 
 @pytest.fixture(scope="session")

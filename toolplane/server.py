@@ -8,20 +8,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from multiprocessing import parent_process
-from multiprocessing.util import Finalize
 from signal import SIGTERM
 from threading import Thread
 from typing import Any
 
-import django
 from django.conf import settings
 from granian import Granian
-from granian.constants import HTTPModes, Interfaces
+from granian.constants import HTTPModes, Interfaces, Loops
+from granian.http import HTTP1Settings
 from granian.log import LogLevels
 
 from tools.errors import ValidationFailed
 
 # How long a stopping worker may take to finish the requests that it has.
+MAX_OPEN_FILES = 65_536
 SHUTDOWN_SECONDS = 35
 
 
@@ -39,22 +39,26 @@ def bind_address(host: str, port: int) -> tuple[str, int]:
 def serve(host: str, port: int, workers: int) -> None:
     with suppress(ValueError, OSError):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536) if most > 0 else 65_536, most))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, MAX_OPEN_FILES) if most > 0 else MAX_OPEN_FILES, most))
     # Workers inherit these. glibc's arenas, eight to a core, would each keep what their threads have freed.
     os.environ.setdefault("MALLOC_ARENA_MAX", "1")
-    # Python's guard against deep recursion assumes 8 MiB of stack, and Granian's threads would get 2.
-    os.environ.setdefault("RUST_MIN_STACK", str(8 * 2**20))
+    # On Linux, a thread that is woken then waits its turn. Otherwise Granian's I/O thread would interrupt the event
+    # loop for each reply, whenever the two share a core.
+    with suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     server = Granian(
-        "toolplane.wsgi:application",
+        "toolplane.asgi:application",
         address=host,
         port=port,
-        interface=Interfaces.WSGI,
+        interface=Interfaces.ASGI,
+        loop=Loops.uvloop,
         http=HTTPModes.http1,
         websockets=False,
         workers=workers,
-        blocking_threads=settings.REQUEST_THREADS,
-        backlog=4096,
-        backpressure=2 * settings.REQUEST_THREADS,
+        backlog=16_384,
+        # A request that waits holds only memory and its socket, and the gateway sheds calls long before this.
+        backpressure=MAX_OPEN_FILES,
+        http1_settings=HTTP1Settings(header_read_timeout=1000 * settings.CLIENT_TIMEOUT_SECONDS),
         respawn_failed_workers=True,
         respawn_interval=0.5,
         workers_kill_timeout=SHUTDOWN_SECONDS,
@@ -66,15 +70,8 @@ def serve(host: str, port: int, workers: int) -> None:
 
 
 def start_worker() -> Callable[..., Any]:
-    django.setup()
-    from cachegov.jobs.background import Background
-    from toolplane.api import urls  # noqa: F401 - so that the first request does not wait for the imports
-    from toolplane.wsgi import application
+    from toolplane.asgi import application
 
-    background = Background()
-    background.start()
-    # A worker process ends without running `atexit` handlers, but runs these.
-    Finalize(None, background.stop, exitpriority=10)
     Thread(target=_stop_with_parent, name="parent-watch", daemon=True).start()
     # What start-up made lives for good, and need not be walked by every collection.
     gc.freeze()

@@ -1,5 +1,6 @@
 """Every setting comes from the environment. docs/operations.md lists the variables."""
 
+import logging
 import re
 import secrets
 import ssl
@@ -41,7 +42,12 @@ if REDIS_URL:
     CACHES["entries"] = {
         "BACKEND": "django_redis.cache.RedisCache",
         "LOCATION": REDIS_URL,
-        "OPTIONS": {"SOCKET_CONNECT_TIMEOUT": 0.75, "SOCKET_TIMEOUT": 0.75, "CONNECTION_POOL_KWARGS": {"protocol": 2}},
+        "OPTIONS": {
+            "CONNECTION_POOL_CLASS": "redis.asyncio.ConnectionPool",
+            "PARSER_CLASS": "redis.asyncio.connection.DefaultParser",
+            # `RedisConnection` has a deadline of its own, which allows for a busy event loop.
+            "CONNECTION_POOL_KWARGS": {"protocol": 2, "socket_timeout": None, "socket_connect_timeout": None},
+        },
     }
 CACHE_MEMORY_MAX_ENTRIES = env.number("CACHE_MEMORY_MAX_ENTRIES", 10_000)
 CACHE_MEMORY_MAX_BYTES = env.number("CACHE_MEMORY_MAX_BYTES", 256 * 2**20)
@@ -51,9 +57,8 @@ FLUSH_GRACE_SECONDS = env.number("FLUSH_GRACE_SECONDS", 30)
 AUDIT_RETENTION_DAYS = env.number("AUDIT_RETENTION_DAYS", 30, minimum=1)
 AUDIT_SPOOL_MAX_BYTES = env.number("AUDIT_SPOOL_MAX_BYTES", 256 * 2**20, minimum=1)
 MAX_BODY_BYTES = env.number("TOOLPLANE_MAX_BODY_BYTES", 2**20, minimum=1024)
-REQUEST_THREADS = env.number("TOOLPLANE_THREADS", 2048, minimum=16)
-# The other threads are for hits, refusals and the admin.
-MAX_WAITING_CALLS = REQUEST_THREADS * 7 // 8
+MAX_WAITING_CALLS = env.number("TOOLPLANE_MAX_WAITING_CALLS", 20_000, minimum=1)
+CLIENT_TIMEOUT_SECONDS = env.number("TOOLPLANE_CLIENT_TIMEOUT_SECONDS", 30, minimum=1)
 # One for each pair of caller and tool in use, at about 1 KB.
 MAX_REMEMBERED_GRANTS = 65_536
 
@@ -123,8 +128,9 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
 ]
 ROOT_URLCONF = "toolplane.urls"
-# `serve` answers invoke and MCP without these: see wsgi.py.
+# `serve` answers invoke and MCP without these: see asgi.py.
 MIDDLEWARE = [
+    "toolplane.web.middleware.attach_runtime",
     "django.middleware.security.SecurityMiddleware",
     "toolplane.admin.headers.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -202,6 +208,8 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         **{name: {"level": _log_level.upper()} for name in ("toolplane", "cachegov", "tools")},
+        # The MCP SDK's warnings and errors quote what a server sent. Its session logs under the name `client`.
+        **{name: {"level": logging.CRITICAL + 1} for name in ("mcp", "client", "httpx2", "httpcore2")},
         "django": {"handlers": [], "level": "ERROR"},
         # Django would log each 503 as an error, and quote its path.
         "django.request": {"filters": ["exceptions"]},

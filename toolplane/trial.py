@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cachegov.audit.record import new_record
-from toolplane import pipeline
+from cachegov.entry import Entry
+from cachegov.outcome import CallOptions
+from toolplane.pipeline import ToolCall
+from toolplane.runtime import Runtime
 from toolplane.web import provenance
 from tools.identity.callers import Impersonation
 from tools.values import jsonvalue
@@ -18,23 +20,16 @@ class TrialReply:
     upstream: dict[str, Any] | None
 
 
-def call_as(
-    login: Impersonation,
-    interface: str,
-    name: str,
-    arguments: dict[str, Any],
-    *,
-    role: str | None = None,
-    no_cache: bool = False,
+async def call_as(
+    runtime: Runtime, login: Impersonation, interface: str, name: str, arguments: dict[str, Any], options: CallOptions
 ) -> TrialReply:
-    record = new_record(interface, "call")
-    record.via = login.operator
+    record = runtime.trail.begin(interface, "call", login.operator)
     try:
-        caller = pipeline.sign_in(login, record)
+        caller = await runtime.pipeline.sign_in(login, record)
     except Exception as error:
-        raise pipeline.record_failure(record, error) from None
-    entry = pipeline.finish(
-        pipeline.run(pipeline.ToolCall(login, caller, name, arguments, role, None, no_cache), record)
-    )
+        raise record.fail(error) from None
+    outcome = await runtime.pipeline.run(ToolCall(login, caller, name, arguments, options), record)
+    if not isinstance(entry := outcome.result, Entry):
+        raise entry
     upstream = jsonvalue.restore(entry.upstream) if entry.upstream else None
-    return TrialReply(entry.body, jsonvalue.restore(provenance.of_answer(record, entry)), upstream)
+    return TrialReply(entry.body, jsonvalue.restore(provenance.of_outcome(outcome)), upstream)

@@ -94,6 +94,12 @@ class OutcomeUnknown(ResultWithheld):
         super().__init__(f"The write was sent, but whether it happened is not known. {why}")
 
 
+class RequestTimeout(GatewayError):
+    name, status = "REQUEST_TIMEOUT", 408
+    is_refusal = True
+    suggestion = "Send the request again."
+
+
 class TooLarge(GatewayError):
     name, status = "PAYLOAD_TOO_LARGE", 413
     is_refusal = True

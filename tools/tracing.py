@@ -1,15 +1,15 @@
 """W3C trace context."""
 
 import re
-import secrets
-from dataclasses import dataclass
+from random import getrandbits
+
+from msgspec import Struct
 
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-([0-9a-f]{2})(-.*)?")
 _TRACESTATE = re.compile(r"[ -~]{1,512}")
 
 
-@dataclass(frozen=True, slots=True)
-class Trace:
+class Trace(Struct, frozen=True):
     trace_id: str
     flags: str = "00"
     state: str | None = None
@@ -24,5 +24,5 @@ class Trace:
 
     def headers(self) -> dict[str, str]:
         """For one outgoing call, which is a span of its own."""
-        parent = {"traceparent": f"00-{self.trace_id}-{secrets.token_hex(8)}-{self.flags}"}
+        parent = {"traceparent": f"00-{self.trace_id}-{getrandbits(64) or 1:016x}-{self.flags}"}
         return parent | {"tracestate": self.state} if self.state else parent

@@ -12,7 +12,8 @@ from cachegov.admin.figures import PERIODS, Period, Traffic
 from cachegov.admin.outcomes import REUSED, TONES, hit_rate
 from cachegov.admin.verifications import verification_verdict
 from cachegov.models import FlushJob, Schedule, Verification
-from cachegov.stats.totals import Stats, reported_stats
+from cachegov.operations import Operations
+from cachegov.stats.totals import Stats
 from tools.admin import cells
 from tools.admin.fields import NameFilter, module_names, tenant_names
 from tools.admin.panels import Button, Chart, Facts, Figures, Panel, Table
@@ -30,9 +31,9 @@ class DashboardFilters(forms.Form):
     module = NameFilter(module_names)
 
 
-def dashboard(period: Period, tenant: str, module: str) -> Iterator[Panel]:
-    figures.catch_up()
-    traffic, stats = figures.traffic(period, tenant, module), reported_stats()
+def dashboard(operations: Operations, period: Period, tenant: str, module: str) -> Iterator[Panel]:
+    figures.catch_up(operations.trail)
+    traffic, stats = figures.traffic(period, tenant, module), operations.statistics.reported()
     yield _headline(traffic, stats)
     yield from _charts(traffic)
     yield Table(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet, Sum, TextField
 from django.db.models.functions import Cast
 
-from cachegov.audit import trail
+from cachegov.audit.trail import AuditTrail
 from cachegov.models import Rollup
 from cachegov.stats import rollups
 from cachegov.stats.rollups import DAY, HOUR, MINUTE, OUTCOMES
@@ -50,7 +50,7 @@ class Gain(NamedTuple):
     saved_micros: int
 
 
-def catch_up() -> None:
+def catch_up(trail: AuditTrail) -> None:
     """Other workers load their own records within a fraction of a second."""
     trail.drain()
     rollups.fold()

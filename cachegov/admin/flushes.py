@@ -9,7 +9,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 
-from cachegov.invalidation.flush import flush, select
+from cachegov.admin.access import operations_of
+from cachegov.invalidation.flush import select
 from cachegov.invalidation.sweep import FlushTarget
 from cachegov.models import FlushJob
 from tools.admin import cells
@@ -68,7 +69,7 @@ class FlushPages(Pages):
         if selection is None:
             return self._ask(request, form)
         if request.method == "POST":
-            job = flush(selection, actor_of(request)).job
+            job = operations_of(request).flusher.flush(selection, actor_of(request)).job
             messages.success(request, f"Flushed {job}. No earlier entry is served from now on.")
             return HttpResponseRedirect(self.url("change", job.pk))
         question = f"Flush {FlushJob(**selection._asdict())}{'' if selection.tenant else ', for every tenant'}?"

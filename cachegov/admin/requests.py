@@ -10,14 +10,13 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, Streami
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
+from cachegov.admin.access import operations_of
 from cachegov.admin.export import as_csv
 from cachegov.admin.finding import RequestFilters, RequestIdField, requests_matching
 from cachegov.admin.outcomes import outcome_badge
-from cachegov.audit import trail
-from cachegov.audit.explain import PARTS, differences, explain
-from cachegov.audit.reading import get_record, parts_of, provenance_of, search
+from cachegov.audit.explain import PARTS, differences
+from cachegov.audit.reading import parts_of, provenance_of, search
 from cachegov.models import AuditRecord
-from cachegov.stats.workers import roll_call
 from tools.admin import cells
 from tools.admin.pages import PAGE_SIZE, BulkAction, Pages, page, query_with
 from tools.admin.panels import Button, Facts, FormPanel, Panel, Table
@@ -42,10 +41,10 @@ class RequestPages(Pages):
 
     def one_page(self, request: HttpRequest, wanted: dict[str, Any]) -> tuple[list[Any], list[Button]]:
         """By id instead of by number, so that a late page costs no more than the first."""
-        trail.drain()
+        operations_of(request).trail.drain()
         records = self.matching(wanted)
         if wanted["q"] and not records.exists():
-            roll_call()
+            operations_of(request).roll_call()
         rows = list((records.filter(id__lt=wanted["before"]) if wanted["before"] else records)[: PAGE_SIZE + 1])
         steps = [Button("Newest", query_with(request, "before", ""))] if wanted["before"] else []
         if len(rows) > PAGE_SIZE:
@@ -77,7 +76,7 @@ class RequestPages(Pages):
         filters = RequestFilters(request.GET)
         if not filters.is_valid():
             raise ValidationFailed(f"These filters are not valid: {', '.join(filters.errors)}.")
-        roll_call()
+        operations_of(request).roll_call()
         headers = {
             "Content-Type": "text/csv; charset=utf-8",
             "Content-Disposition": "attachment; filename=requests.csv",
@@ -86,8 +85,8 @@ class RequestPages(Pages):
 
     @page("<slug:pk>/change/", "change")
     def detail(self, request: HttpRequest, pk: str) -> HttpResponse:
-        record = get_record(pk)
-        explanation = explain(record)
+        record = operations_of(request).get_record(pk)
+        explanation = operations_of(request).explain(record)
         related = explanation.related
         origin = related if record.origin_id else record
         panels: list[Panel] = [self._facts(record), _evidence(origin)]
@@ -111,7 +110,7 @@ class RequestPages(Pages):
         if not form.is_valid():
             question = FormPanel(form, "Compare", method="get", title="Which part of the key differs?")
             return self.render(request, "Compare", question)
-        one, other = get_record(form.cleaned_data["a"]), get_record(form.cleaned_data["b"])
+        one, other = (operations_of(request).get_record(form.cleaned_data[side]) for side in "ab")
         changed, sides = differences(one, other), (parts_of(one), parts_of(other))
         if not all(sides):
             lead, changed = "One of these requests ended before a key was made.", []
@@ -150,7 +149,7 @@ class RequestPages(Pages):
         return Facts(rows, title="Request", half=True)
 
     def _reuses(self, request: HttpRequest, origin: AuditRecord) -> Table:
-        trail.drain()
+        operations_of(request).trail.drain()
         reuses = list(search({"originRequestId": origin.id})[:REUSES_SHOWN])
         more = Button("All", self.url("changelist", origin=origin.id)) if reuses else None
         rows = list(self.table_rows(request, reuses))

@@ -12,6 +12,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 
 from cachegov.admin import policy
+from cachegov.admin.access import operations_of
 from cachegov.admin.figures import catch_up
 from cachegov.admin.outcomes import TONES, hit_rate
 from cachegov.keys.scopes import AUDIENCES, scope_of
@@ -92,6 +93,7 @@ class ToolPages(ResourcePages):
             self.check_permission(request, "change" if widens else "tune")
             if form.save(request):
                 return HttpResponseRedirect(self.url("change", pk))
+        catch_up(operations_of(request).trail)
         settings = FormPanel(
             form,
             "Save" if self.may(request, "tune") else "",
@@ -115,7 +117,6 @@ class ToolPages(ResourcePages):
             )
 
     def _facts(self, row: Tool) -> Facts:
-        catch_up()
         spec, calls = row.manifest.spec, _calls_of([row.name])[row.name]
         sharing = f"Within one tenant, {AUDIENCES[scope_of(spec)]}." if row.cached else "Nobody: nothing is stored."
         versions = Tool.objects.filter(name=row.name).order_by("id").values_list("pk", "version", "serving")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from cachegov.audit.reading import find_origin, parts_of, provenance_of
+from cachegov.audit.reading import parts_of, provenance_of
 from cachegov.models import AuditRecord
 
 REASONS = {
@@ -67,12 +67,13 @@ class Explanation:
     changed: list[str] = field(default_factory=list)
 
 
-def explain(record: AuditRecord) -> Explanation:
+def explain(record: AuditRecord, origin: AuditRecord | None) -> Explanation:
+    """`origin` is what `find_origin` gives."""
     if record.outcome == "refused":
         return Explanation(f"Refused with {record.error} ({record.status}) before the cache was consulted.")
     if record.action != "call":
         return Explanation(f"Not a tool call ({record.action}); answered with status {record.status}.")
-    explanation = _explain_call(record)
+    explanation = _explain_call(record, origin)
     if record.error:
         summary = f"{explanation.summary} The request then ended with {record.error} ({record.status})."
         return Explanation(summary, explanation.related, explanation.changed)
@@ -84,14 +85,13 @@ def differences(one: AuditRecord, other: AuditRecord) -> list[str]:
     return [name for name in PARTS if ours.get(name) != theirs.get(name)]
 
 
-def _explain_call(record: AuditRecord) -> Explanation:
+def _explain_call(record: AuditRecord, origin: AuditRecord | None) -> Explanation:
     reason = REASONS.get(record.reason, record.reason.replace("_", " "))
     if record.outcome == "bypass":
         return Explanation(f"Bypassed the cache: {reason}.")
     if record.outcome == "miss":
         return _explain_miss(record, reason)
     verb = "Hit: it reused the stored result of" if record.outcome == "hit" else "Coalesced: it waited for"
-    origin = find_origin(record)
     if origin is None:
         return Explanation(
             f"{verb} {f'request {record.origin_id}, whose record is gone' if record.origin_id else 'another'}."

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,7 +12,6 @@ from django.db.models import Q, QuerySet
 from cachegov.audit.record import first_id_at
 from cachegov.keys.fingerprint import Boundary
 from cachegov.models import AuditRecord
-from cachegov.stats.workers import roll_call
 from tools.credentials import has_control_character
 from tools.errors import NotFound, ValidationFailed
 
@@ -20,7 +19,8 @@ FILTERS = ("action", "outcome", "tool", "tenant", "principal", "traceId", "origi
 _decode_boundary = msgspec.json.Decoder(Boundary).decode
 
 
-def get_record(request_id: str) -> AuditRecord:
+def get_record(request_id: str, roll_call: Callable[[], None]) -> AuditRecord:
+    """The record may still be in a worker's spool, which a roll call loads."""
     if re.fullmatch(r"[0-9a-f]{32}", request_id):
         if not AuditRecord.objects.filter(pk=request_id).exists():
             roll_call()
@@ -29,9 +29,9 @@ def get_record(request_id: str) -> AuditRecord:
     raise NotFound("There is no audit record with that request id.", "Check the id. Old records are pruned.")
 
 
-def find_origin(record: AuditRecord) -> AuditRecord | None:
+def find_origin(record: AuditRecord, roll_call: Callable[[], None]) -> AuditRecord | None:
     try:
-        return get_record(record.origin_id) if record.origin_id else None
+        return get_record(record.origin_id, roll_call) if record.origin_id else None
     except NotFound:
         return None
 

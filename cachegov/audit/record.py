@@ -17,7 +17,6 @@ class Record(Struct, array_like=True, gc=False):
     # hit, miss, coalesced or bypass; `refused` if the request got no further; `ok` where no cache is involved.
     outcome: str = "refused"
     reason: str = ""
-    # 0 until the record is written.
     status: int = 0
     error: str = ""
     tenant: str = ""

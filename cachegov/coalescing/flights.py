@@ -1,57 +1,61 @@
 """Single flight within a process: callers with one key share one piece of work."""
 
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from time import monotonic
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from tools.cancellation import Cancellation
+from tools.concurrency import Shared, Tasks
 
 T = TypeVar("T")
+RECHECK_SECONDS = 0.1
 
 
-class Flight(Generic[T]):
-    def __init__(self, start: Callable[[Cancellation], Future[T]], insistent: bool) -> None:
+class Flight(Shared[T]):
+    def __init__(
+        self, work: Coroutine[Any, Any, T], is_wanted_elsewhere: Callable[[], Awaitable[bool]], *, is_fresh: bool
+    ) -> None:
+        """A fresh flight computes for itself, and never takes another process's result."""
+        super().__init__(work)
         self.created = monotonic()
-        # An insistent flight computes for itself, and never takes another process's result.
-        self.insistent = insistent
-        self.abandoned = Cancellation()
-        self.aboard = 0
-        self.future = start(self.abandoned)
+        self.is_wanted_elsewhere, self.is_fresh = is_wanted_elsewhere, is_fresh
+        self.waiters = 0
 
 
 class Flights(Generic[T]):
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._flights: dict[str, Flight[T]] = {}
+        self._tasks = Tasks()
+
+    def find(self, key: str, *, not_before: float | None = None) -> Flight[T] | None:
+        """The flight under way for `key`. With `not_before`, only a fresh one that was created since then."""
+        flight = self._flights.get(key)
+        if flight is None or flight.task.done():
+            return None
+        return flight if not_before is None or (flight.is_fresh and flight.created >= not_before) else None
 
     @contextmanager
-    def board(
-        self, key: str, start: Callable[[Cancellation], Future[T]], *, not_before: float | None = None
-    ) -> Iterator[Flight[T]]:
-        """Joins the flight for `key`, or starts one; `start` must not block. The last to leave abandons it.
-
-        With `not_before`, only an insistent flight created since then will do. Any other is left to its own passengers.
-        """
-        with self._lock:
-            flight = self._flights.get(key)
-            if (
-                flight is None
-                or flight.future.done()
-                or (not_before is not None and not (flight.insistent and flight.created >= not_before))
-            ):
-                flight = self._flights[key] = Flight(start, insistent=not_before is not None)
-            flight.aboard += 1
+    def join(self, key: str, flight: Flight[T]) -> Iterator[None]:
+        """A new flight takes the key from any earlier one, which is left to its own waiters."""
+        if not flight.waiters:
+            self._flights[key] = flight
+            self._tasks.keep(flight.task)
+        flight.waiters += 1
         try:
-            yield flight
+            yield
         finally:
-            with self._lock:
-                flight.aboard -= 1
-                last = not flight.aboard
-                if last and self._flights.get(key) is flight:
-                    del self._flights[key]
-            if last and not flight.future.done():
-                flight.future.cancel()
-                flight.abandoned.cancel()
+            flight.waiters -= 1
+            if not flight.waiters and self._flights.get(key) is flight:
+                del self._flights[key]
+            if not flight.waiters and not flight.task.done():
+                self._tasks.start(_abandon(flight))
+
+    async def close(self) -> None:
+        await self._tasks.cancel()
+
+
+async def _abandon(flight: Flight[T]) -> None:
+    while not flight.task.done() and await flight.is_wanted_elsewhere():
+        await asyncio.sleep(RECHECK_SECONDS)
+    flight.task.cancel()

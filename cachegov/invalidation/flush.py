@@ -7,16 +7,13 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from cachegov.backend import backend
-from cachegov.invalidation.reaper import JOB_TOPIC, reaper
-from cachegov.invalidation.sweep import FlushTarget, sweep
+from cachegov.invalidation.memory import JOB_TOPIC, MemorySweeper
+from cachegov.invalidation.sweep import FlushTarget, Sweeper
 from cachegov.keys.stamps import EVERYTHING, replace_stamps
 from cachegov.models import FlushJob
 from cachegov.store.base import StoreUnavailable
-from cachegov.store.memory import MemoryStore
 from tools.catalog.registry import TOOL_REFERENCE
 from tools.control.changes import change
-from tools.control.state import state
 from tools.errors import NotFound, ValidationFailed
 from tools.manifests.kinds import DEFAULT_TENANT
 from tools.models import Tenant, Tool
@@ -49,73 +46,71 @@ def select(tool: str | None, module: str | None, everything: bool, tenant: str |
     return selection
 
 
-def flush(selection: FlushTarget, actor: str) -> Flushed:
-    """Holds on every worker when it returns, whatever becomes of the deleting. Call it outside any transaction."""
-    store = backend().store
-    if isinstance(store, MemoryStore):
-        with reaper.lock:
-            state.sync()
-            job = _stamp(selection, actor, finished=True)
-            state.sync(0)
-            return Flushed(job, reaper.reap(store, now=True).get(job.pk, 0))
-    job = _stamp(selection, actor, finished=False)
-    if settings.CELERY_BROKER_URL and not selection.tool:
-        start_job(job.pk)
-        return Flushed(job, None)
-    run_job(job.pk)
-    job.refresh_from_db()
-    return Flushed(job, job.deleted if job.finished_at else None)
+class Flusher:
+    """Its methods block, so call them from a thread."""
 
+    def __init__(self, sweeper: Sweeper, memory: MemorySweeper | None) -> None:
+        self._sweeper, self._memory = sweeper, memory
 
-def start_job(job_id: int) -> None:
-    if not settings.CELERY_BROKER_URL:
-        run_job(job_id)
-        return
-    from kombu.exceptions import KombuError  # Celery is slow to import, and unused without a broker.
+    def flush(self, target: FlushTarget, actor: str) -> Flushed:
+        """Holds on every worker when it returns, whatever becomes of the deleting. Call it outside any transaction."""
+        if self._memory:
+            portal, state = self._sweeper.portal, self._sweeper.state
+            with self._memory.lock:
+                portal.run(state.sync())
+                job = _stamp(target, actor, finished=True)
+                portal.run(state.sync(0))
+                return Flushed(job, self._memory.sweep_if_due(now=True).get(job.pk, 0))
+        job = _stamp(target, actor, finished=False)
+        if settings.CELERY_BROKER_URL and not target.tool:
+            self._start_job(job.pk)
+            return Flushed(job, None)
+        self.run_job(job.pk)
+        job.refresh_from_db()
+        return Flushed(job, job.deleted if job.finished_at else None)
 
-    from cachegov.tasks import delete_flushed
+    def run_job(self, job_id: int) -> None:
+        """Resumes where the last run stopped. Of two runs at once, the one that falls behind gives up."""
+        unfinished = FlushJob.objects.filter(pk=job_id, finished_at=None)
+        job = unfinished.first()
+        if job is None:
+            return
+        try:
+            total = job.total or self._sweeper.portal.run(self._sweeper.store.key_count())
+            for batch, deleted in self._sweeper.sweep(FlushTarget(job.tool, job.module, job.tenant), int(job.cursor)):
+                job.deleted += deleted.total()
+                job.examined += batch.examined
+                now = timezone.now()
+                if not unfinished.filter(cursor=job.cursor).update(
+                    deleted=job.deleted,
+                    examined=job.examined,
+                    total=total,
+                    cursor=str(batch.cursor),
+                    updated_at=now,
+                    finished_at=None if batch.cursor else now,
+                ):
+                    return
+                job.cursor = str(batch.cursor)
+        except StoreUnavailable:
+            logger.warning("Redis is away, so flush job %s will continue later.", job_id)
 
-    try:
-        delete_flushed.apply_async((job_id,), retry=False)
-    except (KombuError, OSError):
-        logger.warning("The broker did not take flush job %s. It will be offered again.", job_id)
+    def resume_stalled_jobs(self) -> None:
+        """For jobs whose message was lost, whose worker died, or that found Redis away."""
+        stalled = FlushJob.objects.filter(
+            finished_at=None, updated_at__lt=timezone.now() - timedelta(seconds=STALLED_SECONDS)
+        )
+        for job_id in list(stalled.values_list("pk", flat=True)):
+            if stalled.filter(pk=job_id).update(updated_at=timezone.now()):
+                self._start_job(job_id)
 
+    def _start_job(self, job_id: int) -> None:
+        if not settings.CELERY_BROKER_URL:
+            self.run_job(job_id)
+            return
+        from cachegov.tasks import offer_flush_job  # Celery is slow to import, and unused without a broker.
 
-def run_job(job_id: int) -> None:
-    """Resumes where the last run stopped. Of two runs at once, the one that falls behind gives up."""
-    unfinished = FlushJob.objects.filter(pk=job_id, finished_at=None)
-    job = unfinished.first()
-    if job is None:
-        return
-    store = backend().store
-    try:
-        total = job.total or store.key_count()
-        for batch, deleted in sweep(store, FlushTarget(job.tool, job.module, job.tenant), int(job.cursor)):
-            job.deleted += deleted.total()
-            job.examined += batch.examined
-            now = timezone.now()
-            if not unfinished.filter(cursor=job.cursor).update(
-                deleted=job.deleted,
-                examined=job.examined,
-                total=total,
-                cursor=str(batch.cursor),
-                updated_at=now,
-                finished_at=None if batch.cursor else now,
-            ):
-                return
-            job.cursor = str(batch.cursor)
-    except StoreUnavailable:
-        logger.warning("Redis is away, so flush job %s will continue later.", job_id)
-
-
-def resume_stalled_jobs() -> None:
-    """For jobs whose message was lost, whose worker died, or that found Redis away."""
-    stalled = FlushJob.objects.filter(
-        finished_at=None, updated_at__lt=timezone.now() - timedelta(seconds=STALLED_SECONDS)
-    )
-    for job_id in list(stalled.values_list("pk", flat=True)):
-        if stalled.filter(pk=job_id).update(updated_at=timezone.now()):
-            start_job(job_id)
+        if not offer_flush_job(job_id):
+            logger.warning("The broker did not take flush job %s. It will be offered again.", job_id)
 
 
 def describe(job: FlushJob) -> dict[str, object]:

@@ -1,8 +1,12 @@
 """A write's flush is promised before the write is sent, and happens whatever becomes of it."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from fnmatch import filter as matching
+from functools import partial
+from itertools import count, takewhile
+from time import monotonic
 
 from django.conf import settings
 from django.db.models import F
@@ -12,9 +16,8 @@ from cachegov.keys.stamps import EVERYTHING, replace_stamps
 from cachegov.models import FlushIntent
 from tools.access.grants import Grant
 from tools.control import topics
-from tools.control.changes import PendingChange, change, outlast_read_windows
-from tools.control.database import writer
-from tools.control.state import state
+from tools.control.changes import READ_WINDOW_SECONDS, PendingChange, change
+from tools.control.state import ControlState
 from tools.errors import ControlUnavailable, GatewayError, ResultWithheld
 from tools.execution.executor import FilteredResult
 from tools.models import Tool
@@ -22,32 +25,68 @@ from tools.models import Tool
 # Intents are looked at a few times a second, so one falls due this much before its write's deadline.
 LEAD_SECONDS = 0.3
 _CACHED = "cached neighbourhoods"
+_Send = Callable[[], Awaitable[FilteredResult]]
 
 
-def run_and_flush(grant: Grant, send: Callable[[], FilteredResult]) -> FilteredResult:
-    """When this ends, the call's flush holds on every worker."""
-    if not _patterns_of(grant):
-        return send()
-    intent = _intent_for(grant)
-    if _has_readers(grant):
-        writer.run(intent.save)
-    is_settled = False
-    try:
-        product = send()
-        is_settled = not product.result.is_pending
-        return product
-    except GatewayError as error:
-        is_settled = not error.may_commit_later
-        raise
-    finally:
-        if intent.pk or not is_settled or _has_readers_now(grant):
-            _flush(intent, keep=not is_settled)
+class WriteFlushes:
+    def __init__(self, state: ControlState) -> None:
+        self._state = state
+        state.repairs.append(_flush_outstanding)
 
+    def run_and_flush(self, grant: Grant, send: _Send) -> Awaitable[FilteredResult]:
+        """When this ends, the call's flush holds on every worker."""
+        return self._run_and_flush(grant, send) if _patterns_of(grant) else send()
 
-def flush_now(grant: Grant) -> None:
-    """For a caller that stops waiting while its write is still under way."""
-    if _patterns_of(grant):
-        _flush(_intent_for(grant), keep=False)
+    async def _run_and_flush(self, grant: Grant, send: _Send) -> FilteredResult:
+        intent = _intent_for(grant)
+        if await self._has_readers(grant):
+            await self._state.writer.run(intent.save)
+        is_settled = is_pending = False
+        try:
+            filtered = await send()
+            is_settled, is_pending = not filtered.result.is_pending, filtered.result.is_pending
+            return filtered
+        except GatewayError as error:
+            is_settled = not error.may_commit_later
+            raise
+        finally:
+            if intent.pk or not is_settled or await self._has_readers_now(grant):
+                await self._flush(intent, keep=not is_settled, sooner=_sooner(intent) if is_pending else [])
+
+    async def flush_now(self, grant: Grant) -> None:
+        """For a caller that stops waiting while its write is still under way."""
+        if _patterns_of(grant):
+            await self._flush(_intent_for(grant), keep=False, sooner=[])
+
+    async def _has_readers(self, grant: Grant) -> bool:
+        """Where nothing is cached, a write with no rule is spared two commits and a wait."""
+        if not grant.tool.flushes_neighbourhood:
+            return True
+        cached = self._state.memo.get(_CACHED)
+        return grant.tool.neighbourhood in (
+            await self._state.load_once(_CACHED, _load_cached) if cached is None else cached
+        )
+
+    async def _has_readers_now(self, grant: Grant) -> bool:
+        """Caching may have been turned on while the write ran."""
+        try:
+            await self._state.sync(0)
+            return await self._has_readers(grant)
+        except ControlUnavailable as error:
+            raise ResultWithheld.after(error) from None
+
+    async def _flush(self, intent: FlushIntent, *, keep: bool, sooner: list[FlushIntent]) -> None:
+        """`keep` leaves the intent, so that the flush is repeated."""
+        try:
+            await self._state.writer.run(partial(_commit, intent, keep, sooner))
+        except ControlUnavailable as error:
+            self._state.ask_for_repair()
+            raise ResultWithheld.after(error) from None
+        # Here rather than on the writer's thread, so that concurrent writes wait side by side.
+        # By our own clock, since a loop's timers count from the start of its turn, and can fire early.
+        until = monotonic() + READ_WINDOW_SECONDS
+        while (left := until - monotonic()) > 0:
+            await asyncio.sleep(max(left, 0.001))
 
 
 def settle_due() -> None:
@@ -64,14 +103,11 @@ def settle_due() -> None:
             settled.update(due_at=F("final_at"))
 
 
-def flush_outstanding() -> None:
+def _flush_outstanding() -> None:
     """After an outage or a restart, any write that has an intent may have happened without its flush."""
     if FlushIntent.objects.exists():
         with change(wait=False) as draft:
             _replace_all(draft, list(FlushIntent.objects.all()))
-
-
-state.repairs.append(flush_outstanding)
 
 
 def _patterns_of(grant: Grant) -> tuple[str, ...]:
@@ -79,28 +115,11 @@ def _patterns_of(grant: Grant) -> tuple[str, ...]:
     return (tool.neighbourhood,) if tool.flushes_neighbourhood else tool.spec.cache.flush_on or ()
 
 
-def _has_readers(grant: Grant) -> bool:
-    """Where nothing is cached, a write with no rule is spared two commits and a wait."""
-
-    def load(read: set[str]) -> frozenset[str]:
-        read.add(topics.CATALOG)
-        rows = Tool.objects.filter(cached=True).values_list("module", "links__target").distinct()
-        sources = {f"source:{target.partition('/')[2]}" for _, target in rows if target}
-        return frozenset(sources | {f"module:{module}" for module, _ in rows})
-
-    if not grant.tool.flushes_neighbourhood:
-        return True
-    cached = state.memo.get(_CACHED)
-    return grant.tool.neighbourhood in (state.load_once(_CACHED, load) if cached is None else cached)
-
-
-def _has_readers_now(grant: Grant) -> bool:
-    """Caching may have been turned on while the write ran."""
-    try:
-        state.sync(0)
-        return _has_readers(grant)
-    except ControlUnavailable as error:
-        raise ResultWithheld.after(error) from None
+def _load_cached(read: set[str]) -> frozenset[str]:
+    read.add(topics.CATALOG)
+    rows = Tool.objects.filter(cached=True).values_list("module", "links__target").distinct()
+    sources = {f"source:{target.partition('/')[2]}" for _, target in rows if target}
+    return frozenset(sources | {f"module:{module}" for module, _ in rows})
 
 
 def _intent_for(grant: Grant) -> FlushIntent:
@@ -114,24 +133,21 @@ def _intent_for(grant: Grant) -> FlushIntent:
     )
 
 
-def _flush(intent: FlushIntent, *, keep: bool) -> None:
-    """`keep` leaves the intent, so that the flush is repeated."""
+def _sooner(intent: FlushIntent) -> list[FlushIntent]:
+    """Accepted work is mostly done within seconds, so its flush is also repeated after 1, 2, 4... of them."""
+    now = timezone.now()
+    times = takewhile(lambda at: at < intent.final_at, (now + timedelta(seconds=2**step) for step in count()))
+    return [FlushIntent(patterns=intent.patterns, tenant=intent.tenant, due_at=at, final_at=at) for at in times]
 
-    def commit() -> None:
-        with change(wait=False) as draft:
-            _replace(draft, intent.patterns, intent.tenant)
-            if not keep:
-                FlushIntent.objects.filter(pk=intent.pk).delete()
-            elif not intent.pk:
-                intent.save()
 
-    try:
-        writer.run(commit)
-    except ControlUnavailable as error:
-        state.ask_for_repair()
-        raise ResultWithheld.after(error) from None
-    # Here rather than in the writer's thread, so that concurrent writes wait side by side.
-    outlast_read_windows()
+def _commit(intent: FlushIntent, keep: bool, sooner: list[FlushIntent]) -> None:
+    with change(wait=False) as draft:
+        _replace(draft, intent.patterns, intent.tenant)
+        if not keep:
+            FlushIntent.objects.filter(pk=intent.pk).delete()
+        elif not intent.pk:
+            intent.save()
+        FlushIntent.objects.bulk_create(sooner)
 
 
 def _replace_all(draft: PendingChange, intents: list[FlushIntent]) -> None:

@@ -10,8 +10,9 @@ from cachegov.keys.plans import digest_stamps
 from cachegov.keys.stamps import stamps_for
 from cachegov.store.base import Batch, Store
 from tools.catalog.registry import find_tool
+from tools.concurrency import Portal
 from tools.control import topics
-from tools.control.state import state
+from tools.control.state import ControlState
 from tools.identity.callers import load_policy_version
 
 
@@ -31,39 +32,49 @@ class FlushTarget(NamedTuple):
         return self.tool in ("", label.tool) and self.module in ("", label.module) and self.tenant in ("", label.tenant)
 
 
-def sweep(
-    store: Store, selection: FlushTarget, cursor: int = 0, *, tools: Container[str] | None = None
-) -> Iterator[tuple[Batch, Counter[Label]]]:
-    """Yields each batch with what was deleted from it. Safe to repeat, and to run twice at once.
+class Sweeper:
+    """For threads. The store and the control state live on the event loop, so each batch is judged there."""
 
-    With `tools`, the entries of every other tool are passed over.
-    """
-    orphans: dict[str, Label | None] = {}
-    for batch in store.scan(selection.pattern, cursor):
+    def __init__(self, portal: Portal, state: ControlState, store: Store) -> None:
+        self.portal, self.state, self.store = portal, state, store
+
+    def sweep(
+        self, target: FlushTarget, cursor: int = 0, *, tools: Container[str] | None = None
+    ) -> Iterator[tuple[Batch, Counter[Label]]]:
+        """Yields each batch with what was deleted from it. Safe to repeat, and to run twice at once.
+
+        With `tools`, the entries of every other tool are passed over.
+        """
+        orphans: dict[str, Label | None] = {}
+        for batch in self.portal.iterate(self.store.scan(target.pattern, cursor)):
+            names = batch.names if tools is None else [name for name in batch.names if Label.tool_of(name) in tools]
+            yield batch, self.portal.run(self._delete_orphans(names, orphans)) if names else Counter()
+
+    async def _delete_orphans(self, names: list[str], orphans: dict[str, Label | None]) -> Counter[Label]:
+        """`orphans` keeps the verdict on each label that has been seen."""
         doomed: dict[Label, list[str]] = {}
         synced = False
-        for name in batch.names if tools is None else [name for name in batch.names if Label.tool_of(name) in tools]:
+        for name in names:
             prefix = name.rpartition(":")[0]
             if prefix not in orphans:
                 # After the scan, so that an entry of a generation newer than our memory is not taken for an orphan.
                 if not synced:
-                    state.sync(0)
+                    await self.state.sync(0)
                     synced = True
-                orphans[prefix] = _orphan_label(name)
+                orphans[prefix] = await self._orphan_label(name)
             if label := orphans[prefix]:
                 doomed.setdefault(label, []).append(name)
-        store.delete([name for names in doomed.values() for name in names])
-        yield batch, Counter({label: len(names) for label, names in doomed.items()})
+        await self.store.delete([name for names in doomed.values() for name in names])
+        return Counter({label: len(names) for label, names in doomed.items()})
 
-
-def _orphan_label(name: str) -> Label | None:
-    if name.count(":") != len(Label._fields):
-        return None
-    label = Label.of(name)
-    tool = find_tool(f"{label.tool}@{label.version}")
-    if tool is None:
-        return label
-    policy = state.recall(topics.policy(label.tenant), partial(load_policy_version, label.tenant))
-    stamps = digest_stamps(stamps_for(tool, label.tenant))
-    current = generation(tool.revision, tool.source_revision, tool.plugin_revisions, policy, stamps)
-    return None if current == label.generation else label
+    async def _orphan_label(self, name: str) -> Label | None:
+        if name.count(":") != len(Label._fields):
+            return None
+        label = Label.of(name)
+        tool = await find_tool(self.state, f"{label.tool}@{label.version}")
+        if tool is None:
+            return label
+        policy = await self.state.recall(topics.policy(label.tenant), partial(load_policy_version, label.tenant))
+        stamps = digest_stamps(await stamps_for(self.state, tool, label.tenant))
+        current = generation(tool.revision, tool.source_revision, tool.plugin_revisions, policy, stamps)
+        return None if current == label.generation else label

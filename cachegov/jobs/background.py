@@ -11,17 +11,15 @@ from time import monotonic
 from django.conf import settings
 from django.utils import timezone
 
-from cachegov.audit import trail
-from cachegov.backend import backend, seats
-from cachegov.invalidation import flush, intents
-from cachegov.invalidation.reaper import reaper
+from cachegov.invalidation import intents
 from cachegov.jobs import periodic
+from cachegov.limits.admission import WaitingLimit
 from cachegov.models import Worker
+from cachegov.operations import Operations
 from cachegov.stats.workers import REPORT_SECONDS, ROLL_CALL
 from cachegov.store.base import Usage
-from cachegov.store.memory import MemoryStore
 from tools.control.database import borrowed
-from tools.control.state import Touched, state
+from tools.control.state import Touched
 from tools.errors import AuditUnavailable, ControlUnavailable
 
 TICK_SECONDS = 0.2
@@ -29,7 +27,13 @@ logger = logging.getLogger(__name__)
 
 
 class Background:
-    def __init__(self) -> None:
+    """Three threads, since nearly all of this work is the ORM's. `start` and `stop` block too."""
+
+    def __init__(self, operations: Operations, waiting: WaitingLimit) -> None:
+        self._operations, self._trail, self._waiting = operations, operations.trail, waiting
+        self._portal, self._state = operations.sweeper.portal, operations.sweeper.state
+        self._state.listeners.append(self._notice)
+        self._state.ask_for_repair()
         self._started_at = timezone.now()
         self._stopping = threading.Event()
         self._called = threading.Event()
@@ -38,10 +42,8 @@ class Background:
 
     def start(self) -> None:
         """Returns after a first round, so that a dead worker's flushes hold before this one serves."""
-        state.listeners.append(self._notice)
-        state.ask_for_repair()
-        for step in (trail.adopt_orphans, self._keep_house):
-            _attempt(step)
+        for step in (self._trail.adopt_orphans, self._keep_house):
+            attempt(step)
         # Apart, so that a long sweep delays no flush and no audit record.
         self._repeat("housekeeping", self._keep_house, TICK_SECONDS, wake=self._called)
         self._repeat("flush-intents", intents.settle_due, TICK_SECONDS)
@@ -52,8 +54,8 @@ class Background:
         self._called.set()
         for thread in self._threads:
             thread.join(2)
-        finish()
-        _attempt(Worker.objects.filter(pk=trail.PROCESS_ID).delete)
+        attempt(self._trail.drain)
+        attempt(Worker.objects.filter(pk=self._trail.owner).delete)
 
     def _repeat(
         self, name: str, step: Callable[[], object], seconds: float, wake: threading.Event | None = None
@@ -63,7 +65,7 @@ class Background:
                 (wake or self._stopping).wait(seconds)
                 if self._stopping.is_set():
                     return
-                if not _attempt(step):
+                if not attempt(step):
                     self._stopping.wait(1)
 
         self._threads.append(threading.Thread(target=loop, name=name, daemon=True))
@@ -75,29 +77,28 @@ class Background:
 
     def _keep_house(self) -> None:
         try:
-            state.sync()
+            self._portal.run(self._state.sync())
         finally:
             called = self._called.is_set()
             self._called.clear()
         if called:
             # Listeners hear of a change just before its number is set.
-            state.sync(0)
-        number, store = state.number, backend().store
-        (trail.drain if called else trail.drain_if_due)()
+            self._portal.run(self._state.sync(0))
+        number = self._state.number
+        (self._trail.drain if called else self._trail.drain_if_due)()
         # Opens the next segment now, which spares a request the wait and shows others that we are alive.
         with suppress(AuditUnavailable):
-            trail.spool.check()
-        usage = Usage(0, 0, 0, 0)
-        if isinstance(store, MemoryStore):
-            reaper.reap(store, now=called)
-            usage = store.usage()
+            self._trail.spool.check()
+        if memory := self._operations.memory_sweeper:
+            memory.sweep_if_due(now=called)
         if called or monotonic() >= self._report_at:
-            self._report(number, usage)
+            store = self._operations.sweeper.store
+            self._report(number, self._portal.run(store.usage()) if memory else Usage(0, 0, 0, 0))
 
     def _report(self, number: int, usage: Usage) -> None:
         self._report_at = monotonic() + REPORT_SECONDS
         Worker(
-            id=trail.PROCESS_ID,
+            id=self._trail.owner,
             host=socket.gethostname(),
             pid=os.getpid(),
             started_at=self._started_at,
@@ -106,26 +107,20 @@ class Background:
             entries=usage.entries,
             bytes=usage.bytes,
             evictions=usage.evictions,
-            waiting=seats.taken,
-            spool_bytes=trail.spool.backlog_bytes,
+            waiting=self._waiting.taken,
+            spool_bytes=self._trail.spool.backlog_bytes,
         ).save()
 
     def _run_periodic(self) -> None:
-        trail.adopt_orphans()
-        flush.resume_stalled_jobs()
+        self._trail.adopt_orphans()
+        self._operations.flusher.resume_stalled_jobs()
         if not settings.CELERY_BROKER_URL:
             for name, task in periodic.TASKS.items():
                 if periodic.take_turn(name):
-                    task.run()
+                    task.run(self._operations.sweeper)
 
 
-def finish() -> None:
-    """For any process that wrote audit records. What cannot be loaded now stays on disk for the next one."""
-    _attempt(trail.drain)
-    trail.spool.close()
-
-
-def _attempt(step: Callable[[], object]) -> bool:
+def attempt(step: Callable[[], object]) -> bool:
     try:
         with borrowed():
             step()

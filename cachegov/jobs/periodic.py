@@ -10,8 +10,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from cachegov.audit.record import first_id_at
-from cachegov.backend import backend
-from cachegov.invalidation.sweep import FlushTarget, sweep
+from cachegov.invalidation.sweep import FlushTarget, Sweeper
 from cachegov.models import AuditRecord, Rollup, Schedule, Worker
 from cachegov.stats import rollups
 from cachegov.store.base import StoreUnavailable
@@ -22,11 +21,11 @@ ROLLUP_RETENTION = {rollups.MINUTE: 2 * rollups.DAY, rollups.HOUR: 35 * rollups.
 PRUNE_BATCH = 5000
 
 
-def sweep_orphans() -> None:
+def sweep_orphans(sweeper: Sweeper) -> None:
     """In memory there is nothing to do here: each worker purges its own."""
     if settings.REDIS_URL:
         with suppress(StoreUnavailable):
-            for _ in sweep(backend().store, FlushTarget()):
+            for _ in sweeper.sweep(FlushTarget()):
                 pass
 
 
@@ -49,15 +48,20 @@ def prune_tracking_logs() -> None:
 
 class Periodic(NamedTuple):
     seconds: float
-    run: Callable[[], None]
+    run: Callable[[Sweeper], None]
 
 
 TASKS = {
-    "roll_up": Periodic(30, rollups.fold),
+    "roll_up": Periodic(30, lambda _: rollups.fold()),
     "sweep_orphans": Periodic(300, sweep_orphans),
-    "prune": Periodic(900, prune),
-    "prune_tracking_logs": Periodic(60, prune_tracking_logs),
+    "prune": Periodic(900, lambda _: prune()),
+    "prune_tracking_logs": Periodic(60, lambda _: prune_tracking_logs()),
 }
+
+
+def run_now(name: str, sweeper: Sweeper) -> None:
+    Schedule.objects.update_or_create(name=name, defaults={"ran_at": timezone.now()})
+    TASKS[name].run(sweeper)
 
 
 def take_turn(name: str) -> bool:

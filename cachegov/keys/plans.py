@@ -1,21 +1,16 @@
 """What the cache will do for a granted call: under which boundary, or why not at all."""
 
 import hashlib
-from contextlib import AbstractContextManager
 from functools import lru_cache
-from typing import Any
 
 import msgspec
 from django.conf import settings
 
-from cachegov.backend import seats
 from cachegov.keys.fingerprint import Boundary, Fingerprinter
 from cachegov.keys.scopes import scope_of, subject_of
-from cachegov.keys.stamps import stamps_for
 from tools.access.context import ExecutionContext
 from tools.access.grants import Grant
-from tools.connectors.base import SourceState, Uncacheable
-from tools.execution.executor import target_of
+from tools.connectors.base import SourceState
 from tools.keys import keyed_digest, keyed_hash
 from tools.values import jsonvalue
 
@@ -31,28 +26,13 @@ class Plan(msgspec.Struct, frozen=True, gc=False):
     @property
     def audience(self) -> str:
         """The boundary without what follows the data, so that a page cursor survives a flush."""
-        steady = msgspec.structs.replace(self.boundary, flush_stamps="", watermark="", schema_version="")
-        return keyed_digest("audience", jsonvalue.encode(steady))
+        return _audience(self.boundary)
 
 
-def plan_for(grant: Grant, arguments: dict[str, Any]) -> Plan:
-    tool = grant.tool
-    if not tool.spec.cache.enabled:
-        return _plan(grant, "", None, "write" if tool.spec.writes else "cache_disabled")
-    stamps = stamps_for(tool, grant.caller.tenant)
-    plan = _plan(grant, stamps, None, None)
-    if plan.bypass or not tool.has_source_state:
-        return plan
-    try:
-        with checking_seat(grant):
-            return _plan(grant, stamps, tool.connector.source_state(target_of(grant), arguments), None)
-    except Uncacheable as refusal:
-        return _plan(grant, stamps, None, refusal.reason)
-
-
-def checking_seat(grant: Grant) -> AbstractContextManager[None]:
-    """Asking a source about its state also holds a thread. It has its own share, so that hits go on under load."""
-    return seats.take(f"{grant.source_key}/check", grant.caller.tenant)
+@lru_cache(maxsize=8192)
+def _audience(boundary: Boundary) -> str:
+    steady = msgspec.structs.replace(boundary, flush_stamps="", watermark="", schema_version="")
+    return keyed_digest("audience", jsonvalue.encode(steady))
 
 
 @lru_cache(maxsize=8192)
@@ -66,7 +46,7 @@ def _digest_context(context: ExecutionContext) -> str:
 
 
 @lru_cache(maxsize=settings.MAX_REMEMBERED_GRANTS)
-def _plan(grant: Grant, stamps: str, source_state: SourceState | None, bypass: str | None) -> Plan:
+def plan_for(grant: Grant, stamps: str, source_state: SourceState | None, bypass: str | None) -> Plan:
     caller, tool = grant.caller, grant.tool
     scope, observed = scope_of(tool.spec), source_state or SourceState()
     declared_schema = tool.source.schema_version if tool.source else None

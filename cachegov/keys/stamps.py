@@ -6,20 +6,20 @@ from functools import lru_cache, partial
 from cachegov.models import Stamp
 from tools.catalog.registry import Tool
 from tools.control.changes import PendingChange
-from tools.control.state import state
+from tools.control.state import ControlState
 from tools.models import random_id
 
 EVERYTHING = "all"
 TOOL_TOPIC = "stamp:tool:"
 
 
-def stamps_for(tool: Tool, tenant: str) -> str:
+async def stamps_for(state: ControlState, tool: Tool, tenant: str) -> str:
     """The stamps that cover one tool's entries for one tenant."""
     covering = ""
     for topic in _topics_of(tool):
         values = state.memo.get(topic)
         if values is None:
-            values = state.load_once(topic, partial(_load, topic))
+            values = await state.load_once(topic, partial(_load, topic))
         covering += f"{values.get('', '')},{values.get(tenant, '')},"
     return covering
 

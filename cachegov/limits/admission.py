@@ -1,104 +1,121 @@
 """Bounds on running and waiting, so that no source or tenant can take a whole worker."""
 
-import threading
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, TypeVar
+import asyncio
+from collections import deque
+from collections.abc import Hashable
+from contextlib import AbstractContextManager
+
+from msgspec import Struct
 
 from tools.errors import Overloaded
 
-T = TypeVar("T")
-_Job = tuple[Future[Any], Callable[[], Any]]
+MAX_QUEUE_SECONDS = 5.0
 
 
-class Seats:
-    """A waiting request holds a thread. What one party may hold shrinks with what is left, so some always is."""
+class WaitingLimit:
+    """Counts the calls that wait for a source.
+
+    A source may have twice as many as there are places left, and one tenant at one source one and a half times as
+    many. Of 1,000 places, a lone source can thus fill 667 and a lone tenant 600, so some are always left for others.
+    """
 
     def __init__(self, total: int) -> None:
         self.total = total
         self.taken = 0
-        self._lock = threading.Lock()
-        self._held: Counter[str | tuple[str, str]] = Counter()
+        # By source, and by source and tenant.
+        self._held: dict[Hashable, int] = {}
 
-    @contextmanager
-    def take(self, source: str, tenant: str) -> Iterator[None]:
-        with self._lock:
-            free = self.total - self.taken
-            if self._held[source] >= 2 * free or self._held[source, tenant] >= 1.5 * free:
-                raise Overloaded("Too many calls are waiting for this tool's source.")
-            self._count(source, tenant, 1)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._count(source, tenant, -1)
+    def take(self, source: str, tenant: str) -> AbstractContextManager[None]:
+        """Gives the place, which leaving its block gives back."""
+        free, held = self.total - self.taken, self._held.get
+        if held(source, 0) >= 2 * free or held((source, tenant), 0) >= 1.5 * free:
+            raise Overloaded("Too many calls are waiting for this tool's source.")
+        self.count(source, tenant, 1)
+        return _Place(self, source, tenant)
 
-    def _count(self, source: str, tenant: str, step: int) -> None:
+    def count(self, source: str, tenant: str, step: int) -> None:
         self.taken += step
-        self._held[source] += step
-        self._held[source, tenant] += step
+        _add(self._held, source, step)
+        _add(self._held, (source, tenant), step)
 
 
-class SourcePool:
-    """Runs one source's computations. Tenants take turns, and none gets more than three quarters of the places."""
+class _Place(Struct, gc=False):
+    limit: WaitingLimit
+    source: str
+    tenant: str
 
-    def __init__(self, name: str, limit: int) -> None:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.limit.count(self.source, self.tenant, -1)
+
+
+class _SourceQueue:
+    def __init__(self, limit: int) -> None:
         self.limit = limit
-        self._tenant_limit = max(1, limit * 3 // 4)
-        self._threads = ThreadPoolExecutor(limit, f"source-{name}")
-        self._lock = threading.Lock()
-        self._running: Counter[str] = Counter()
-        self._busy = 0
-        # A dictionary keeps its order, which is the order of turns.
-        self._queues: dict[str, deque[_Job]] = {}
+        self.busy = 0
+        self.running: dict[Hashable, int] = {}
+        # By tenant. A dictionary keeps its order, which is the order of turns.
+        self.waiting: dict[str, deque[asyncio.Future[None]]] = {}
 
-    def submit(self, tenant: str, work: Callable[[], T]) -> Future[T]:
-        """Cancelling the future before it starts takes it out of the queue."""
-        future: Future[T] = Future()
-        with self._lock:
-            queue = self._queues.setdefault(tenant, deque())
-            while queue and queue[0][0].cancelled():
-                queue.popleft()
-            queue.append((future, work))
-            self._dispatch()
-        return future
+    def has_room_for(self, tenant: str) -> bool:
+        return self.busy < self.limit and self.running.get(tenant, 0) < max(1, self.limit * 3 // 4)
 
-    def _dispatch(self) -> None:
-        while self._busy < self.limit:
-            tenant = next((name for name in self._queues if self._running[name] < self._tenant_limit), None)
-            if tenant is None:
-                return
-            queue = self._queues.pop(tenant)
-            future, work = queue.popleft()
-            if queue:
-                self._queues[tenant] = queue
-            if future.set_running_or_notify_cancel():
-                self._busy += 1
-                self._running[tenant] += 1
-                self._threads.submit(self._run, tenant, future, work)
+    def count(self, tenant: str, step: int) -> None:
+        self.busy += step
+        _add(self.running, tenant, step)
 
-    def _run(self, tenant: str, future: Future[T], work: Callable[[], T]) -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-        finally:
-            with self._lock:
-                self._busy -= 1
-                self._running[tenant] -= 1
-                self._dispatch()
+    def admit_waiting(self) -> None:
+        while self.waiting and (tenant := next(filter(self.has_room_for, self.waiting), None)) is not None:
+            turns = self.waiting.pop(tenant)
+            turn = turns.popleft()
+            if turns:
+                self.waiting[tenant] = turns
+            if not turn.done():
+                self.count(tenant, 1)
+                turn.set_result(None)
 
 
-class SourcePools:
+class Admission:
+    """Limits each source's computations. Tenants take turns, and none gets more than three quarters of the places."""
+
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._pools: dict[str, SourcePool] = {}
+        # Only those of sources with a call that runs or waits.
+        self._queues: dict[str, _SourceQueue] = {}
 
-    def get(self, source: str, limit: int) -> SourcePool:
-        with self._lock:
-            pool = self._pools.get(source)
-            if pool is None or pool.limit != limit:
-                pool = self._pools[source] = SourcePool(source, limit)
-            return pool
+    async def enter(self, source: str, limit: int, tenant: str) -> None:
+        """Unless this raises, call `leave` afterwards."""
+        queue = self._queues.get(source) or self._queues.setdefault(source, _SourceQueue(limit))
+        queue.limit = limit
+        if tenant not in queue.waiting and queue.has_room_for(tenant):
+            queue.count(tenant, 1)
+            return
+        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        turns = queue.waiting.setdefault(tenant, deque())
+        while turns and turns[0].done():
+            turns.popleft()
+        turns.append(turn)
+        queue.admit_waiting()
+        try:
+            async with asyncio.timeout(MAX_QUEUE_SECONDS):
+                await turn
+        except (TimeoutError, asyncio.CancelledError) as error:
+            # The place may have been given between the cancellation and our waking.
+            if not turn.cancelled():
+                self.leave(source, tenant)
+            if isinstance(error, TimeoutError):
+                raise Overloaded("This tool's source is too busy to take another call.") from None
+            raise
+
+    def leave(self, source: str, tenant: str) -> None:
+        queue = self._queues[source]
+        queue.count(tenant, -1)
+        queue.admit_waiting()
+        if not queue.busy:
+            del self._queues[source]
+
+
+def _add(counts: dict[Hashable, int], holder: Hashable, step: int) -> None:
+    if count := counts.pop(holder, 0) + step:
+        counts[holder] = count

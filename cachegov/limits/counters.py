@@ -1,6 +1,5 @@
 """Counters for `rateLimit` and `concurrency`: in Redis for all workers, or else in this one."""
 
-import threading
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -38,61 +37,55 @@ return 1
 
 class LocalLimits:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._full_at: TLRUCache[str, float] = TLRUCache(200_000, ttu=lambda _, full_at, now: full_at)
         self._holders: dict[str, set[str]] = {}
 
-    def throttle(self, name: str, per_second: float, burst: int) -> float:
+    async def throttle(self, name: str, per_second: float, burst: int) -> float:
         """0 if the request may go ahead, and otherwise the seconds until one may."""
-        with self._lock:
-            now = time.monotonic()
-            debt = max(self._full_at.get(name, now) - now, 0)
-            wait = debt - (burst - 1) / per_second
-            if wait > 0:
-                return wait
-            self._full_at[name] = now + debt + 1 / per_second
-            return 0
+        now = time.monotonic()
+        debt = max(self._full_at.get(name, now) - now, 0)
+        wait = debt - (burst - 1) / per_second
+        if wait > 0:
+            return wait
+        self._full_at[name] = now + debt + 1 / per_second
+        return 0
 
-    def occupy(self, name: str, holder: str, limit: int, seconds: float) -> bool:
-        with self._lock:
-            holders = self._holders.setdefault(name, set())
-            if len(holders) >= limit:
-                return False
-            holders.add(holder)
-            return True
+    async def occupy(self, name: str, holder: str, limit: int, seconds: float) -> bool:
+        holders = self._holders.setdefault(name, set())
+        if len(holders) >= limit:
+            return False
+        holders.add(holder)
+        return True
 
-    def vacate(self, name: str, holder: str) -> None:
-        with self._lock:
-            holders = self._holders.get(name, set())
-            holders.discard(holder)
-            if not holders:
-                self._holders.pop(name, None)
+    async def vacate(self, name: str, holder: str) -> None:
+        holders = self._holders.get(name, set())
+        holders.discard(holder)
+        if not holders:
+            self._holders.pop(name, None)
 
 
 class RedisLimits(LocalLimits):
     """While Redis is away, each worker enforces the limits for itself."""
 
-    def __init__(self, link: "RedisConnection", namespace: str) -> None:
+    def __init__(self, connection: "RedisConnection", namespace: str) -> None:
         super().__init__()
-        self._call, self._namespace = link.call, namespace
+        self._call, self._namespace = connection.call, namespace
 
-    def throttle(self, name: str, per_second: float, burst: int) -> float:
+    async def throttle(self, name: str, per_second: float, burst: int) -> float:
+        key = f"{self._namespace}:rate:{name}"
         try:
-            return (
-                float(self._call("EVAL", _THROTTLE, 1, f"{self._namespace}:rate:{name}", 1e6 / per_second, burst)) / 1e6
-            )
+            return float(await self._call("EVAL", _THROTTLE, 1, key, 1e6 / per_second, burst)) / 1e6
         except StoreUnavailable:
-            return super().throttle(name, per_second, burst)
+            return await super().throttle(name, per_second, burst)
 
-    def occupy(self, name: str, holder: str, limit: int, seconds: float) -> bool:
+    async def occupy(self, name: str, holder: str, limit: int, seconds: float) -> bool:
+        key = f"{self._namespace}:busy:{name}"
         try:
-            return bool(
-                self._call("EVAL", _OCCUPY, 1, f"{self._namespace}:busy:{name}", holder, limit, int(seconds * 1000))
-            )
+            return bool(await self._call("EVAL", _OCCUPY, 1, key, holder, limit, int(seconds * 1000)))
         except StoreUnavailable:
-            return super().occupy(name, holder, limit, seconds)
+            return await super().occupy(name, holder, limit, seconds)
 
-    def vacate(self, name: str, holder: str) -> None:
-        super().vacate(name, holder)
+    async def vacate(self, name: str, holder: str) -> None:
+        await super().vacate(name, holder)
         with suppress(StoreUnavailable):
-            self._call("ZREM", f"{self._namespace}:busy:{name}", holder)
+            await self._call("ZREM", f"{self._namespace}:busy:{name}", holder)

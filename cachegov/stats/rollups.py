@@ -1,6 +1,5 @@
 """Statistics. Each batch of audit records leaves a tally, and a periodic task adds tallies to the roll-ups."""
 
-import threading
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -23,9 +22,6 @@ REPEAT_SECONDS = 300
 TALLIES_PER_FOLD = 200
 _CELL_COLUMNS = ("span", "start", "tenant", "module", "tool", "outcome")
 
-_uncached_keys: TTLCache[str, bool] = TTLCache(20_000, REPEAT_SECONDS)
-_uncached_lock = threading.Lock()
-
 
 class _Counts(msgspec.Struct, array_like=True):
     # (minute, tenant, module, tool, outcome), then calls, micros and saved micros.
@@ -33,7 +29,12 @@ class _Counts(msgspec.Struct, array_like=True):
     latencies: list[tuple[tuple[str, int], int]]
 
 
-def tally(records: Iterable[Record]) -> Tally | None:
+def recent_keys() -> TTLCache[str, bool]:
+    """For `tally` to remember uncached reads in."""
+    return TTLCache(20_000, REPEAT_SECONDS)
+
+
+def tally(records: Iterable[Record], uncached_keys: TTLCache[str, bool]) -> Tally | None:
     cells: dict[tuple[int, str, str, str, str], list[int]] = {}
     latencies: defaultdict[tuple[str, int], int] = defaultdict(int)
     second, minute = "", 0
@@ -45,7 +46,7 @@ def tally(records: Iterable[Record]) -> Tally | None:
         outcome, saved = record.outcome, record.saved_micros
         if record.error and outcome != "refused":
             outcome, saved = "error", 0
-        elif record.reason == "cache_disabled" and _is_repeat(record.key):
+        elif record.reason == "cache_disabled" and _is_repeat(record.key, uncached_keys):
             saved = record.micros
         # A tool that was not found has no module. Its name is the caller's invention, and gets no rows.
         cell = minute, record.tenant, record.module, record.module and record.tool, outcome
@@ -120,9 +121,8 @@ def _increase(
     insert_rows(model, keys + amounts, rows, f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {additions}")
 
 
-def _is_repeat(key: str) -> bool:
-    with _uncached_lock:
-        if key in _uncached_keys:
-            return True
-        _uncached_keys[key] = True
-        return False
+def _is_repeat(key: str, seen: TTLCache[str, bool]) -> bool:
+    if key in seen:
+        return True
+    seen[key] = True
+    return False

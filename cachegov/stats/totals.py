@@ -1,15 +1,14 @@
 """The cache's figures, for all running servers together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from django.conf import settings
-
-from cachegov.backend import backend
 from cachegov.models import Rollup, Worker
 from cachegov.stats import rollups
-from cachegov.stats.workers import live_workers, roll_call
-from cachegov.store.base import StoreUnavailable, Usage
+from cachegov.stats.workers import live_workers
+from cachegov.store.base import Store, StoreUnavailable, Usage
+from tools.concurrency import Portal
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,26 +45,30 @@ class Stats:
         }
 
 
-def current_stats() -> Stats:
-    """Up to date with every request that has been answered."""
-    roll_call()
-    rollups.fold()
-    return reported_stats()
+class Statistics:
+    """Its methods block, so call them from a thread."""
 
+    def __init__(self, portal: Portal, store: Store, roll_call: Callable[[], None]) -> None:
+        self._portal, self._store, self._roll_call = portal, store, roll_call
 
-def reported_stats() -> Stats:
-    """As of the workers' last reports and the last roll-up."""
-    workers = list(live_workers().order_by("host", "pid"))
-    totals = Rollup.objects.filter(span=rollups.ALL_TIME, tenant="", tool="", module="")
-    calls = dict.fromkeys(rollups.OUTCOMES, 0) | dict(totals.values_list("outcome", "calls"))
-    return Stats("redis" if settings.REDIS_URL else "memory", _usage(workers), calls, workers)
+    def current(self) -> Stats:
+        """Up to date with every request that has been answered."""
+        self._roll_call()
+        rollups.fold()
+        return self.reported()
 
+    def reported(self) -> Stats:
+        """As of the workers' last reports and the last roll-up."""
+        workers = list(live_workers().order_by("host", "pid"))
+        totals = Rollup.objects.filter(span=rollups.ALL_TIME, tenant="", tool="", module="")
+        calls = dict.fromkeys(rollups.OUTCOMES, 0) | dict(totals.values_list("outcome", "calls"))
+        return Stats(self._store.backend, self._usage(workers), calls, workers)
 
-def _usage(workers: list[Worker]) -> Usage | None:
-    if not settings.REDIS_URL:
-        size = sum(worker.bytes for worker in workers)
-        return Usage(sum(worker.entries for worker in workers), size, sum(worker.evictions for worker in workers), size)
-    try:
-        return backend().store.usage()
-    except StoreUnavailable:
-        return None
+    def _usage(self, workers: list[Worker]) -> Usage | None:
+        if self._store.backend == "memory":
+            size = sum(worker.bytes for worker in workers)
+            return Usage(sum(each.entries for each in workers), size, sum(each.evictions for each in workers), size)
+        try:
+            return self._portal.run(self._store.usage())
+        except StoreUnavailable:
+            return None

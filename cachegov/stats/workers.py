@@ -6,10 +6,11 @@ from datetime import timedelta
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from cachegov.audit import trail
+from cachegov.audit.trail import AuditTrail
 from cachegov.models import Worker
+from tools.concurrency import Portal
 from tools.control.changes import change
-from tools.control.state import state
+from tools.control.state import ControlState
 
 ROLL_CALL = "roll-call"
 REPORT_SECONDS = 5
@@ -20,7 +21,7 @@ def live_workers() -> QuerySet[Worker]:
     return Worker.objects.filter(seen_at__gte=timezone.now() - timedelta(seconds=4 * REPORT_SECONDS))
 
 
-def roll_call() -> None:
+def roll_call(portal: Portal, state: ControlState, trail: AuditTrail) -> None:
     """Has every worker load its audit records, purge its memory and report. Call it outside any transaction.
 
     A worker that does not answer within a few seconds is left as it last reported.
@@ -31,7 +32,7 @@ def roll_call() -> None:
         return
     with change(wait=False) as draft:
         draft.touched.add(ROLL_CALL)
-    state.sync(0)
+    portal.run(state.sync(0))
     deadline = time.monotonic() + ROLL_CALL_SECONDS
     while live_workers().filter(change_number__lt=draft.number).exists() and time.monotonic() < deadline:
         time.sleep(0.01)

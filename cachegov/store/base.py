@@ -1,6 +1,6 @@
 """What every backend does."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
@@ -9,8 +9,8 @@ from cachegov.entry import Entry, Failure
 
 
 class StoreUnavailable(Exception):
-    def __init__(self, reason: str = "cache_unavailable") -> None:
-        self.reason = reason
+    def __init__(self, reason: str = "cache_unavailable", cause: str = "") -> None:
+        self.reason, self.cause = reason, cause
 
 
 class Lease(NamedTuple):
@@ -21,7 +21,7 @@ class Lease(NamedTuple):
 
 
 class Handover(Struct, frozen=True, array_like=True):
-    """What a lease's owner leaves for those who wait elsewhere. An empty note tells them to try for the lease."""
+    """What a lease's owner leaves for those who wait elsewhere. An empty one tells them to try for the lease."""
 
     entry: Entry | None = None
     failure: Failure | None = None
@@ -50,30 +50,32 @@ class Store(Protocol):
 
     backend: str
 
-    def get(self, name: str) -> Entry | None:
+    async def get(self, name: str) -> Entry | None:
         """None also for an entry that has expired or cannot be trusted."""
 
-    def claim(self, lease: Lease, seconds: float, *, steal: bool = False) -> Lease:
+    async def claim(self, lease: Lease, seconds: float, *, steal: bool = False) -> Lease:
         """The lease in force: this one if it was won, and otherwise the one to follow."""
 
-    def renew(self, lease: Lease, seconds: float) -> bool:
+    async def renew(self, lease: Lease, seconds: float) -> bool:
         """Extends the lease if it is still held. True if someone elsewhere is waiting for it."""
 
-    def release(self, lease: Lease, entry: Entry | None, note: Handover) -> bool:
+    async def release(self, lease: Lease, entry: Entry | None, handover: Handover) -> bool:
         """Ends the lease and stores `entry`, both only if the lease is still held. True if it was stored.
 
-        Followers get `entry` if there is one, and otherwise `note`.
+        Followers get `entry` if there is one, and otherwise `handover`.
         """
 
-    def follow(self, lease: Lease, seconds: float) -> Handover | None:
-        """Waits for the owner's note. None if the owner is still at work after `seconds`."""
+    async def follow(self, lease: Lease, seconds: float) -> Handover | None:
+        """Waits for the owner's handover. None if the owner is still at work after `seconds`."""
 
-    def scan(self, pattern: str, cursor: int = 0) -> Iterator[Batch]:
+    def scan(self, pattern: str, cursor: int = 0) -> AsyncIterator[Batch]:
         """The names of entries that match a glob."""
 
-    def delete(self, names: list[str]) -> int: ...
+    async def delete(self, names: list[str]) -> int: ...
 
-    def key_count(self) -> int:
+    async def key_count(self) -> int:
         """How many keys a full scan will examine."""
 
-    def usage(self) -> Usage: ...
+    async def usage(self) -> Usage: ...
+
+    async def close(self) -> None: ...

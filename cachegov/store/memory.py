@@ -1,10 +1,10 @@
 """A true LRU in one process, bounded in entries and bytes."""
 
+import asyncio
 import fnmatch
 import re
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from math import inf
 
 from cachetools import LRUCache
@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from cachegov.entry import Entry
 from cachegov.store.base import Batch, Handover, Lease, Usage
 
-BATCH_SIZE = 5000
+BATCH_SIZE = 2000
 
 
 class _Entries(LRUCache[str, Entry]):
@@ -24,80 +24,79 @@ class _Entries(LRUCache[str, Entry]):
 
 
 class MemoryStore:
+    """Only the event loop uses it."""
+
     backend = "memory"
 
     def __init__(self, max_entries: int, max_bytes: int) -> None:
         self._max_entries = max_entries
-        self._lock = threading.Lock()
         self._entries = _Entries(max_bytes, getsizeof=lambda entry: entry.size)
         self._leases: dict[str, str] = {}
         # No entry expires before this.
         self._next_expiry = inf
 
-    def get(self, name: str) -> Entry | None:
-        with self._lock:
-            try:
-                entry = self._entries[name]
-            except KeyError:
-                return None
+    async def get(self, name: str) -> Entry | None:
+        try:
+            entry = self._entries[name]
+        except KeyError:
+            return None
         return entry if entry.expires_at > time.time() else None
 
-    def claim(self, lease: Lease, seconds: float, *, steal: bool = False) -> Lease:
+    async def claim(self, lease: Lease, seconds: float, *, steal: bool = False) -> Lease:
         """Always won: callers in this process already share one flight, so a second claim supersedes the first."""
-        with self._lock:
-            self._leases[lease.name] = lease.token
+        self._leases[lease.name] = lease.token
         return lease
 
-    def renew(self, lease: Lease, seconds: float) -> bool:
+    async def renew(self, lease: Lease, seconds: float) -> bool:
         return False
 
-    def release(self, lease: Lease, entry: Entry | None, note: Handover) -> bool:
-        with self._lock:
-            if self._leases.get(lease.name) != lease.token:
-                return False
-            del self._leases[lease.name]
-            if entry is None or not self._max_entries or entry.size > self._entries.maxsize:
-                return False
-            self._entries[lease.name] = entry
-            self._next_expiry = min(self._next_expiry, entry.expires_at)
-            if len(self._entries) > self._max_entries:
-                self._entries.popitem()
-            return True
+    async def release(self, lease: Lease, entry: Entry | None, handover: Handover) -> bool:
+        if self._leases.get(lease.name) != lease.token:
+            return False
+        del self._leases[lease.name]
+        if entry is None or not self._max_entries or entry.size > self._entries.maxsize:
+            return False
+        self._entries[lease.name] = entry
+        self._next_expiry = min(self._next_expiry, entry.expires_at)
+        if len(self._entries) > self._max_entries:
+            self._entries.popitem()
+        return True
 
-    def follow(self, lease: Lease, seconds: float) -> Handover | None:
+    async def follow(self, lease: Lease, seconds: float) -> Handover | None:
         return Handover()
 
-    def scan(self, pattern: str, cursor: int = 0) -> Iterator[Batch]:
+    async def scan(self, pattern: str, cursor: int = 0) -> AsyncIterator[Batch]:
         matches = re.compile(fnmatch.translate(pattern)).match
-        with self._lock:
-            names = list(self._entries)
+        names = list(self._entries)
         for start in range(0, len(names), BATCH_SIZE):
             batch = names[start : start + BATCH_SIZE]
             yield Batch(batch if pattern == "*" else list(filter(matches, batch)), len(batch), 0)
+            # Calls get their turn between batches.
+            await asyncio.sleep(0)
 
-    def delete(self, names: list[str]) -> int:
-        with self._lock:
-            return sum(self._entries.pop(name, None) is not None for name in names)
+    async def delete(self, names: list[str]) -> int:
+        return sum(self._entries.pop(name, None) is not None for name in names)
 
-    def drop_expired(self) -> None:
-        with self._lock:
-            if time.time() < self._next_expiry:
-                return
-            self._next_expiry = inf
-        for batch in self.scan("*"):
+    async def drop_expired(self) -> None:
+        if time.time() < self._next_expiry:
+            return
+        self._next_expiry = inf
+        async for batch in self.scan("*"):
             now = time.time()
-            with self._lock:
-                for name in filter(self._entries.__contains__, batch.names):
-                    # Through the base class, since an ordinary read would count as a use.
-                    expires_at = super(LRUCache, self._entries).__getitem__(name).expires_at
-                    if expires_at <= now:
-                        del self._entries[name]
-                    else:
-                        self._next_expiry = min(self._next_expiry, expires_at)
+            for name in filter(self._entries.__contains__, batch.names):
+                # Through the base class, since an ordinary read would count as a use.
+                expires_at = super(LRUCache, self._entries).__getitem__(name).expires_at
+                if expires_at <= now:
+                    del self._entries[name]
+                else:
+                    self._next_expiry = min(self._next_expiry, expires_at)
 
-    def key_count(self) -> int:
+    async def key_count(self) -> int:
         return len(self._entries)
 
-    def usage(self) -> Usage:
+    async def usage(self) -> Usage:
         size = int(self._entries.currsize)
         return Usage(len(self._entries), size, self._entries.evictions, size)
+
+    async def close(self) -> None:
+        self._entries.clear()

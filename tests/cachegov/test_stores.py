@@ -1,18 +1,20 @@
 """The contract that both backends keep, then what is particular to each."""
 
+import asyncio
 import time
 from math import inf
 
 import pytest
+from redis.asyncio import ConnectionPool
 
 from cachegov.entry import Entry, Failure, Form
 from cachegov.limits.counters import LocalLimits, RedisLimits
-from cachegov.store.base import Handover, Lease
+from cachegov.store.base import Handover, Lease, StoreUnavailable
 from cachegov.store.connection import RedisConnection
 from cachegov.store.memory import MemoryStore
 from cachegov.store.redis import RedisStore
 from tests.support.manifests import unique
-from tests.support.waiting import eventually, in_background
+from tests.support.waiting import eventually
 from tools.errors import UpstreamTimeout
 
 
@@ -34,13 +36,20 @@ def namespace():
 
 
 @pytest.fixture
-def redis_store(redis_server, namespace):
-    return RedisStore(RedisConnection(redis_server.client), namespace, b"k" * 32)
+def connection(loop, redis_server):
+    connection = RedisConnection(ConnectionPool.from_url(redis_server.url, protocol=2))
+    yield connection
+    loop.run(connection.close())
+
+
+@pytest.fixture
+def redis_store(loop, connection, namespace):
+    return loop.blocking(RedisStore(connection, namespace, b"k" * 32))
 
 
 @pytest.fixture(params=["memory", "redis"])
-def store(request, redis_store):
-    return MemoryStore(100, 2**20) if request.param == "memory" else redis_store
+def store(request, loop, redis_store):
+    return loop.blocking(MemoryStore(100, 2**20)) if request.param == "memory" else redis_store
 
 
 def test_what_was_stored_comes_back_whole(store):
@@ -70,27 +79,32 @@ def test_only_the_leases_owner_can_store_or_release(store):
     assert store.get("a").body == b"2"
 
 
-def test_the_least_recently_used_entry_goes_first_and_alone():
-    store = MemoryStore(3, 2**20)
+def test_the_least_recently_used_entry_goes_first_and_alone(loop):
+    store = loop.blocking(MemoryStore(3, 2**20))
     for name in "abc":
         put(store, name, entry())
     store.get("a"), store.drop_expired(), put(store, "d", entry())
     assert (names(store), store.usage().evictions) == (["a", "c", "d"], 1)
 
 
-def test_memory_is_bounded_in_bytes_and_can_be_zero():
-    store = MemoryStore(1000, 50_000)
+def test_memory_is_bounded_in_bytes_and_can_be_zero(loop):
+    store = loop.blocking(MemoryStore(1000, 50_000))
     for number in range(20):
         put(store, str(number), entry(b"x" * 10_000))
     assert (names(store), put(store, "huge", entry(b"x" * 60_000))) == (["16", "17", "18", "19"], False)
-    empty = MemoryStore(0, 2**20)
+    empty = loop.blocking(MemoryStore(0, 2**20))
     assert (put(empty, "a", entry()), empty.get("a")) == (False, None)
 
 
-def test_memory_falls_back_after_many_brief_entries():
-    store = MemoryStore(200_000, 2**30)
-    for number in range(100_000):
-        store.release(store.claim(Lease(str(number), "t"), 5), last := entry(life=1), Handover())
+def test_memory_falls_back_after_many_brief_entries(loop):
+    store = loop.blocking(MemoryStore(200_000, 2**30))
+
+    async def fill(memory):
+        for number in range(100_000):
+            await memory.release(await memory.claim(Lease(str(number), "t"), 5), last := entry(life=1), Handover())
+        return last
+
+    last = loop.run(fill(store.subject))
     eventually(lambda: time.time() > last.expires_at)
     store.drop_expired()
     assert store.usage()[:2] == (0, 0)
@@ -118,20 +132,26 @@ def test_a_lease_lapses_unless_it_is_renewed(redis_store):
     assert (redis_store.follow(first, 0.01), redis_store.follow(second, 0.01)) == (Handover(), None)
 
 
+async def follow(store, lease):
+    while (handover := await store.follow(lease, 1)) is None:
+        pass
+    return handover
+
+
 @pytest.mark.parametrize("outcome", ["entry", "failure"])
-def test_a_follower_is_woken_with_the_outcome(redis_store, redis_server, outcome):
+def test_a_follower_is_woken_with_the_outcome(loop, redis_store, redis_server, outcome):
     lease, value, failed = Lease("a", "leader"), entry(), Handover(failure=Failure.of(UpstreamTimeout()))
     redis_store.claim(lease, 60)
-    following = in_background(redis_store.follow, redis_store.claim(Lease("a", "follower"), 60), 600)
-    eventually(lambda: redis_server.client.info("clients")["blocked_clients"])
+    following = loop.start(follow(redis_store.subject, redis_store.claim(Lease("a", "follower"), 60)))
+    loop.until(lambda: redis_server.client.info("clients")["blocked_clients"])
     redis_store.release(lease, value if outcome == "entry" else None, failed)
-    assert following.result(30) == (Handover(value) if outcome == "entry" else failed)
+    assert loop.run(following) == (Handover(value) if outcome == "entry" else failed)
     assert redis_store.get("a") == (value if outcome == "entry" else None)
 
 
 @pytest.fixture(params=["local", "redis"])
-def limits(request, redis_server, namespace):
-    return LocalLimits() if request.param == "local" else RedisLimits(RedisConnection(redis_server.client), namespace)
+def limits(request, loop, connection, namespace):
+    return loop.blocking(LocalLimits() if request.param == "local" else RedisLimits(connection, namespace))
 
 
 def test_a_rate_limit_allows_its_burst_and_then_says_how_long_to_wait(limits):
@@ -149,3 +169,28 @@ def test_places_are_limited_and_come_free(limits):
     assert [limits.occupy("a", holder, 2, 60) for holder in "xyz"] == [True, True, False]
     limits.vacate("a", "x")
     assert limits.occupy("a", "z", 2, 60)
+
+
+def test_concurrent_commands_each_get_their_own_reply_though_some_fail_or_are_cancelled(loop, connection):
+    async def crowd():
+        commands = [("NO-SUCH",) if number % 7 == 0 else ("ECHO", number) for number in range(1000)]
+        tasks = [asyncio.create_task(connection.call(*command)) for command in commands]
+        await asyncio.sleep(0)
+        for task in tasks[1::7]:
+            task.cancel()
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    for number, reply in enumerate(loop.run(crowd())):
+        expected = {0: StoreUnavailable, 1: asyncio.CancelledError}.get(number % 7)
+        assert isinstance(reply, expected) if expected else reply == b"%d" % number
+
+
+def test_a_busy_event_loop_is_not_taken_for_a_silent_redis(loop, connection):
+    async def stalled():
+        asking = asyncio.create_task(connection.call("ECHO", "here"))
+        for _ in range(3):
+            await asyncio.sleep(0)
+            time.sleep(0.8)
+        return await asking
+
+    assert loop.run(stalled()) == b"here"

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.manifests import CACHED, tool, unique
 from tests.support.waiting import eventually, in_background
 
@@ -30,6 +32,24 @@ def test_the_upstream_read_is_cancelled_only_when_the_last_caller_leaves(gateway
     eventually(lambda: len(gateway.records(f"tool={name}")) >= 2)
     assert [record["error"] for record in gateway.records(f"tool={name}")] == ["CANCELLED"] * 2
     assert user.call(name).outcome == "miss"
+
+
+@pytest.mark.parametrize("cache", [CACHED, {}], ids=["cached", "uncached"])
+def test_a_caller_that_leaves_cancels_a_read_also_with_no_stream(gateway, upstream, interface, cache):
+    name, user = unique("tool"), gateway.user()
+    gateway.apply(tool(name, {"endpoint": upstream.url + "/x"}, cache=cache))
+    with upstream.holding("/x"):
+        if interface == "rest":
+            connection = gateway.send("POST", "/api/tools/invoke", {"name": name}, user.token)
+        else:
+            connection = user.rpc(
+                "tools/call", {"name": name}, headers={"Accept": "application/json"}, send=gateway.send
+            )
+        eventually(lambda: upstream.calls)
+        connection.close()
+        eventually(lambda: upstream.calls[0].abandoned)
+    (record,) = eventually(lambda: gateway.records(f"tool={name}"))
+    assert (record["error"], record["outcome"]) == ("CANCELLED", "miss" if cache else "bypass")
 
 
 def test_a_leader_that_leaves_does_not_fail_a_waiter_on_another_server(
@@ -68,6 +88,8 @@ def test_a_write_whose_caller_left_is_seen_through_and_flushes(gateway, upstream
         assert [user.call(read).outcome for _ in range(2)] == ["miss", "hit"]
     eventually(lambda: user.call(read).outcome == "miss")
     assert [seen.abandoned for seen in upstream.seen("/w")] == [False]
+    (ended,) = eventually(lambda: gateway.records(f"tool={write}&action=write-ended"))
+    assert (ended["status"], gateway.audit(ended["traceId"])["error"]) == (200, "CANCELLED")
 
 
 def test_a_write_that_outlasts_its_callers_deadline_flushes_before_the_reply_and_after_its_end(gateway, upstream):

@@ -45,7 +45,7 @@ def test_a_concurrency_limit_for_each_principal_leaves_the_others_free(gateway, 
 
 
 def test_a_hung_source_starves_neither_hits_nor_other_sources_nor_other_tenants(install, upstream):
-    server = install(TOOLPLANE_THREADS=64).serve()
+    server = install(TOOLPLANE_MAX_WAITING_CALLS=56).serve()
     server.apply(
         manifest("Source", "hung", url=upstream.url, maxConcurrency=8),
         tool("slow", {"source": "hung", "endpoint": "/hang", "timeoutMs": 120_000}),

@@ -26,6 +26,8 @@ def test_calls_bypass_an_absent_redis_and_changes_made_meanwhile_hold(server, re
     answers = [user.call("read") for _ in range(20)]
     assert {(answer.outcome, answer.provenance["reason"]) for answer in answers} == {("bypass", "cache_unavailable")}
     assert len({answer.result["serial"] for answer in answers}) == 20
+    cause = "ConnectionError" if fault == "killed" else "TimeoutError"
+    assert server.installation.logs().count(f"read bypassed the cache: cache_unavailable ({cause})") == 1
     flushed = server.admin("POST", "/api/cache/flush?tool=read").json
     assert (flushed["status"], flushed["deleted"]) == ("ok", None)
     server.admin("DELETE", f"/api/auth/tokens/{revoked.token_id}")

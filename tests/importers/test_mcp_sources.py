@@ -2,7 +2,6 @@
 
 import json
 from decimal import Decimal
-from time import monotonic
 
 import pytest
 
@@ -12,7 +11,6 @@ from tests.support.mcp_upstream import BLOCKS, McpUpstream
 from tests.support.redaction import RULES, staff_record
 from tests.support.servers import free_port
 from tests.support.waiting import at_once, eventually, in_background
-from tools.connectors import eventloop
 from tools.connectors.mcp import wire
 from tools.connectors.mcp.sessions import Sessions
 from tools.errors import Overloaded
@@ -141,12 +139,13 @@ def test_a_principal_whose_rights_change_gets_a_new_session(gateway, make):
 
 
 @pytest.mark.parametrize(("ended", "status", "sent"), [(False, 200, 1), (True, 405, 0)])
-def test_a_stream_is_resumed_only_while_its_call_is_awaited(upstream, ended, status, sent):
+def test_a_stream_is_resumed_only_while_its_call_is_awaited(loop, upstream, ended, status, sent):
     async def resume():
         wire.operation.set(wire.Operation(ended=ended))
-        return await wire.new_client(dict).get(upstream.url, headers={"Last-Event-ID": "7"})
+        async with wire.new_connections() as connections:
+            return await wire.new_client(connections, dict).get(upstream.url, headers={"Last-Event-ID": "7"})
 
-    assert (eventloop.run(resume(), monotonic() + 30).status_code, len(upstream.calls)) == (status, sent)
+    assert (loop.run(resume()).status_code, len(upstream.calls)) == (status, sent)
 
 
 def test_one_principal_has_a_session_for_each_context(gateway, fastmcp):
@@ -332,7 +331,7 @@ def test_a_call_that_runs_out_of_time_is_cancelled_at_the_source(gateway, fastmc
     assert user.call(name).error is None
 
 
-def test_sessions_are_bounded_in_number_and_in_idle_life(fastmcp):
+def test_sessions_are_bounded_in_number_and_in_idle_life(loop, fastmcp):
     tenant = unique("tenant")
 
     async def visit(sessions, *keys):
@@ -342,12 +341,15 @@ def test_sessions_are_bounded_in_number_and_in_idle_life(fastmcp):
 
     few = Sessions(limit=1)
     for key in "aab":
-        eventloop.run(visit(few, key), monotonic() + 30)
-    assert eventually(lambda: fastmcp.count(f"DELETE-{tenant}")) == 1
+        loop.run(visit(few, key))
+    loop.until(lambda: fastmcp.count(f"DELETE-{tenant}"))
+    assert fastmcp.count(f"DELETE-{tenant}") == 1
     with pytest.raises(Overloaded):
-        eventloop.run(visit(few, "b", "c"), monotonic() + 30)
-    eventloop.run(visit(Sessions(idle_seconds=0.05), "a"), monotonic() + 30)
-    assert eventually(lambda: fastmcp.count(f"DELETE-{tenant}") == 2)
+        loop.run(visit(few, "b", "c"))
+    loop.run(visit(Sessions(idle_seconds=0.05), "a"))
+    loop.until(lambda: fastmcp.count(f"DELETE-{tenant}") == 2)
+    loop.run(few.close())
+    assert fastmcp.count(f"DELETE-{tenant}") == 3
 
 
 def test_source_check_and_import_say_what_they_found(gateway, fastmcp):

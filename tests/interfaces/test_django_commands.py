@@ -52,7 +52,7 @@ def is_refused(name, *arguments):
 def test_only_the_harmless_of_djangos_commands_run():
     assert {name for name in get_commands() if not is_refused(name)} - set(OURS) == {
         *("changepassword", "check", "clearsessions", "createsuperuser", "dbshell", "diffsettings", "dumpdata"),
-        *("findstatic", "inspectdb", "migrate", "shell", "showmigrations", "sqlmigrate"),
+        *("findstatic", "inspectdb", "migrate", "runserver", "shell", "showmigrations", "sqlmigrate"),
         *("makemigrations", "optimizemigration", "squashmigrations"),
     }
 

@@ -1,7 +1,6 @@
 """The routes that Django's own handler serves: what they keep of the API's rules, and their description."""
 
 import json
-from contextlib import ExitStack, closing
 
 import pytest
 import yaml
@@ -9,9 +8,10 @@ from django.test import Client as DjangoClient
 from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 
-from tests.support.manifests import manifest, unique
+from tests.support.gateway import BIN, Server
+from tests.support.manifests import CACHED, manifest, tool, unique
+from tests.support.servers import free_port
 from toolplane.api.management.description import description
-from tools.control.database import TURNS
 from tools.identity import tokens
 from tools.manifests.applying import apply
 from tools.manifests.documents import Document
@@ -116,14 +116,26 @@ def test_a_long_number_in_a_manifest_keeps_its_digits(gateway):
     assert number in gateway.admin("POST", "/apis/erpbridge.io/v1/principals", body).body
 
 
-def test_health_and_the_tool_list_wait_for_no_management_turn(gateway):
-    token, held = gateway.installation.admin_token, {"Content-Length": "2"}
-    with ExitStack() as holders:
-        for _ in range(TURNS):
-            holders.enter_context(closing(gateway.send("POST", TOKENS, None, token, held)))
-        # A command takes long enough for the requests before it to arrive.
-        gateway.installation.run("token", "list")
-        assert [gateway.admin("GET", path).status for path in (*OPEN, "/api/tools")] == [200] * 4
+def test_runserver_manages_and_calls_tools(install, upstream):
+    installation, port = install(), free_port()
+    process = installation.spawn(BIN / "toolplane", "runserver", "--noreload", port)
+    server = Server(installation, process, port).ready()
+    server.apply(tool("read", {"endpoint": upstream.url}, cache=CACHED))
+    user = server.user()
+    answers = [user.on(interface=interface).call("read") for interface in ("rest", "mcp")]
+    assert [server.audit(answer.id)["outcome"] for answer in answers] == ["miss", "hit"]
+
+
+@pytest.mark.parametrize("lifespan", ["on", "off"])
+def test_another_asgi_server_serves_every_kind_of_route(install, upstream, lifespan):
+    installation, port = install(), free_port()
+    process = installation.spawn(BIN / "uvicorn", "toolplane.asgi:application", "--port", port, "--lifespan", lifespan)
+    server = Server(installation, process, port).ready()
+    server.apply(tool("read", {"endpoint": upstream.url}, cache=CACHED))
+    user = server.user()
+    answers = [user.on(interface=interface).call("read") for interface in ("rest", "mcp")]
+    assert [server.audit(answer.id)["outcome"] for answer in answers] == ["miss", "hit"]
+    assert server.request("GET", "/admin/login/").status == 200
 
 
 def test_djangos_test_client_reaches_every_kind_of_route(database):

@@ -4,20 +4,28 @@ Some boundaries are in the key twice: a tenant also has its own policy version, 
 new revision. A mutation removes the boundary together with those stand-ins.
 """
 
+import asyncio
+
 import msgspec
 import pytest
 
-from cachegov.audit import trail
 from cachegov.audit.verify import verify
-from cachegov.invalidation.flush import flush
-from cachegov.invalidation.sweep import FlushTarget
+from cachegov.invalidation.sweep import FlushTarget, Sweeper
 from cachegov.keys import plans
 from cachegov.keys.fingerprint import Boundary, Fingerprinter
+from cachegov.outcome import CallOptions
 from tests.support.manifests import manifest, tool, unique
+from toolplane.runtime import running
 from toolplane.trial import call_as
 from tools.identity.callers import Impersonation
 from tools.manifests.applying import apply
 from tools.manifests.documents import Document
+
+
+@pytest.fixture
+def runtime(database):
+    with running() as runtime:
+        yield runtime
 
 
 def put(*manifests):
@@ -25,7 +33,8 @@ def put(*manifests):
 
 
 class Scene:
-    def __init__(self, upstream):
+    def __init__(self, runtime, upstream):
+        self.runtime = runtime
         self.upstream, self.name, self.environment, self.arguments = upstream, unique("x"), "production", {}
         self.called = self.name
         upstream.answer("/latest", 1)
@@ -65,7 +74,8 @@ class Scene:
 
     def call(self):
         login = Impersonation(self.principal, "test", self.environment)
-        return call_as(login, "command", self.called, self.arguments).provenance
+        call = call_as(self.runtime, login, "command", self.called, self.arguments, CallOptions())
+        return self.runtime.portal.run(call).provenance
 
 
 # The boundary, its stand-ins, and a step across it.
@@ -86,7 +96,7 @@ CROSSINGS = {
     "schema_version": (["source_revision"], lambda scene: scene.source(schemaVersion="2")),
     "credential_version": (["source_revision"], lambda scene: scene.source(security={"credentialVersion": "2"})),
     "watermark": ([], lambda scene: scene.upstream.answer("/latest", 2)),
-    "flush_stamps": ([], lambda scene: flush(FlushTarget(tool=scene.name), "test")),
+    "flush_stamps": ([], lambda scene: scene.runtime.operations.flusher.flush(FlushTarget(tool=scene.name), "test")),
     "arguments": ([], lambda scene: scene.arguments.update(page=2)),
 }
 
@@ -110,18 +120,18 @@ def test_every_part_has_a_mutation():
 @pytest.mark.parametrize("part", CROSSINGS)
 @pytest.mark.parametrize("mutated", [False, True], ids=["intact", "removed"])
 def test_a_result_crosses_a_boundary_only_when_it_is_removed_and_verify_reports_it(
-    database, upstream, monkeypatch, part, mutated
+    runtime, upstream, monkeypatch, part, mutated
 ):
     stand_ins, cross = CROSSINGS[part]
     if mutated:
         monkeypatch.setattr(plans, "Fingerprinter", without({part, *stand_ins}))
         # The purge would otherwise delete the weakened entries as orphans.
-        monkeypatch.setattr("cachegov.invalidation.sweep._orphan_label", lambda name: None)
-    scene = Scene(upstream)
+        monkeypatch.setattr(Sweeper, "_orphan_label", lambda *_: asyncio.sleep(0))
+    scene = Scene(runtime, upstream)
     assert [scene.call()["outcome"], scene.call()["outcome"]] == ["miss", "hit"]
     cross(scene)
     crossed = scene.call()
-    trail.drain()
+    runtime.trail.drain()
     reported = [found["differs"] for found in verify().violations if found["requestId"] == crossed["requestId"]]
     if mutated:
         assert crossed["outcome"] == "hit"

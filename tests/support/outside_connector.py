@@ -1,6 +1,6 @@
 """A connector as another package would ship it, under the entry point `greeter = outside_connector:Greeter`."""
 
-from tools.connectors.base import Connector, Finding, SourceResult
+from tools.connectors.base import Connector, Finding, SourceClient, SourceResult
 from tools.manifests.kinds import Count, Execution, SourceSpec
 
 
@@ -18,9 +18,14 @@ class GreeterExecution(Execution, frozen=True):
 class Greeter(Connector):
     source_shape, execution_shape = GreeterSource, GreeterExecution
 
-    def run(self, call):
+    def open(self, source):
+        return GreeterClient()
+
+
+class GreeterClient(SourceClient):
+    async def run(self, call):
         word = GreeterSource.of(call.target.source).greeting_word
         return SourceResult([f"{word}, {call.arguments['name']}"] * GreeterExecution.of(call.target.tool).times)
 
-    def inspect(self, name, source, environment, context):
+    async def inspect(self, name, source, context):
         return [Finding("ok", "connection", "It needs none.")]

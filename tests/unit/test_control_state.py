@@ -18,9 +18,9 @@ def load(loads, topics, read):
     return len(loads)
 
 
-def test_a_busy_topic_never_makes_a_worker_load_anything_else_again(database, monkeypatch):
+def test_a_busy_topic_never_makes_a_worker_load_anything_else_again(database, loop, monkeypatch):
     monkeypatch.setattr(control, "MAX_REMEMBERED", 5)
-    state, loads = control.ControlState(), []
+    state, loads = loop.blocking(control.ControlState()), []
     state.sync(0)
     for _ in range(12):
         for topic in ("quiet", "busy"):
@@ -29,8 +29,8 @@ def test_a_busy_topic_never_makes_a_worker_load_anything_else_again(database, mo
     assert (loads.count("quiet"), loads.count("busy")) == (1, 12)
 
 
-def test_a_value_depends_on_what_its_last_load_read(database):
-    state, loads = control.ControlState(), []
+def test_a_value_depends_on_what_its_last_load_read(database, loop):
+    state, loads = loop.blocking(control.ControlState()), []
     state.sync(0)
     state.load("key", partial(load, loads, ["old", "both"]))
     state.load("key", partial(load, loads, ["new", "both"]), fresh=True)

@@ -34,7 +34,7 @@ def test_every_rollup_counts_exactly_the_calls_that_it_covers(database, batches)
                     cells |= {(s, at // s * s, whose, which, "") for s in (60, 3600, 86_400) for which in ("", module)}
                     cells.add((86_400, at // 86_400 * 86_400, whose, module, tool))
                 expected.update((*cell, outcome) for cell in cells)
-            rollups.tally(records).save()
+            rollups.tally(records, {}).save()
             if number != 1:
                 rollups.fold()
         rollups.fold()
@@ -51,7 +51,7 @@ def test_a_tally_that_another_fold_takes_meanwhile_is_counted_once(database, mon
 
     with transaction.atomic():
         Tally.objects.all().delete(), Rollup.objects.all().delete()
-        rollups.tally([Record(first_id_at(START), "rest", "call", "hit")]).save()
+        rollups.tally([Record(first_id_at(START), "rest", "call", "hit")], {}).save()
         monkeypatch.setattr(rollups, "_cell_rows", overtaken)
         rollups.fold()
         counts = set(Rollup.objects.values_list("calls", flat=True))

@@ -1,12 +1,14 @@
 """The PostgreSQL freshness check, against a source whose every check ends when and how the test says."""
 
 from contextlib import nullcontext
+from functools import partial
 from queue import SimpleQueue
 from time import monotonic
 from types import SimpleNamespace
 
 import psycopg
 import pytest
+from anyio.from_thread import start_blocking_portal
 
 from tests.support.waiting import eventually, in_background
 from tools.access.context import ExecutionContext
@@ -58,7 +60,6 @@ class Source:
 def source(monkeypatch):
     source = Source()
     monkeypatch.setattr(watchers, "CHECK_SECONDS", 2 * WAIT)
-    monkeypatch.setattr(watchers, "borrow", lambda *_, **__: nullcontext(SimpleNamespace()))
     monkeypatch.setattr(watchers, "observe", source.observe)
     monkeypatch.setattr(proofs, "read_moment", source.read_moment)
     monkeypatch.setattr(proofs, "unchanged", source.unchanged)
@@ -67,7 +68,16 @@ def source(monkeypatch):
 
 @pytest.fixture
 def watcher(source):
-    return watchers.Watcher(ExecutionContext("postgresql://source.test/db"))
+    """On a loop of its own, with blocking methods."""
+    pools = SimpleNamespace(borrow=lambda *_, **__: nullcontext(SimpleNamespace()))
+    inner = watchers.Watcher(pools, ExecutionContext("postgresql://source.test/db"))
+    with start_blocking_portal() as portal:
+        yield SimpleNamespace(
+            inner=inner,
+            holds=partial(portal.call, inner.holds),
+            schema_version=lambda exact: portal.call(partial(inner.schema_version, exact=exact)),
+        )
+        portal.call(inner.close)
 
 
 def ask(watcher, proof, since=None):
@@ -85,7 +95,7 @@ def ask(watcher, proof, since=None):
 def queue(watcher, proof):
     """Returns once the request is waiting for the check after the running one."""
     request = ask(watcher, proof)
-    eventually(lambda: (check := watcher._next) and proof in check.asked, pause=0.001)
+    eventually(lambda: (check := watcher.inner._next) and proof in check.asked, pause=0.001)
     return request
 
 

@@ -11,6 +11,7 @@ from unfold.forms import AuthenticationForm
 from unfold.sites import UnfoldAdminSite
 
 from cachegov import models as cachegov
+from cachegov.admin.access import operations_of
 from cachegov.admin.dashboard import DashboardFilters, dashboard
 from cachegov.admin.figures import PERIODS
 from cachegov.admin.flushes import FlushPages
@@ -73,7 +74,7 @@ class Site(UnfoldAdminSite):  # type: ignore[misc]
             if filters.is_valid():
                 wanted = filters.cleaned_data
                 period = PERIODS[wanted["period"] or DEFAULT_PERIOD]
-                context["panels"] = list(dashboard(period, wanted["tenant"], wanted["module"]))
+                context["panels"] = list(dashboard(operations_of(request), period, wanted["tenant"], wanted["module"]))
         else:
             context["lead"] = "You may not see the dashboard. An administrator can add you to a staff group."
         return TemplateResponse(request, "toolplane/page.html", context)

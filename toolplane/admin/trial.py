@@ -10,7 +10,9 @@ from django.http import HttpRequest, HttpResponse
 
 from cachegov.admin.outcomes import REUSED, TONES
 from cachegov.admin.tools import ToolPages
+from cachegov.outcome import CallOptions
 from toolplane.trial import TrialReply, call_as
+from toolplane.web.middleware import runtime_of
 from tools.admin import cells
 from tools.admin.fields import MappingField, NameField, names_of
 from tools.admin.pages import FORM, actor_of, page
@@ -52,7 +54,7 @@ class ToolPagesWithTrial(ToolPages):
         answered: list[Panel] = []
         if form.is_valid():
             try:
-                answered = list(_answer_panels(_call(row, form.cleaned_data, actor_of(request))))
+                answered = list(_answer_panels(_call(request, row, form.cleaned_data)))
             except GatewayError as error:
                 form.add_error(None, f"{error.name}: {error.message} {error.suggestion}")
         return self.render(
@@ -65,13 +67,12 @@ class ToolPagesWithTrial(ToolPages):
         )
 
 
-def _call(row: Resource, given: dict[str, Any], operator: str) -> TrialReply:
+def _call(request: HttpRequest, row: Resource, given: dict[str, Any]) -> TrialReply:
     # The call may take long, and the pool's connections are few.
     connection.close()
-    login = Impersonation(given["principal"], operator, given["environment"])
-    return call_as(
-        login, "admin", str(row), given["arguments"], role=given["role"] or None, no_cache=given["recompute"]
-    )
+    runtime, login = runtime_of(request), Impersonation(given["principal"], actor_of(request), given["environment"])
+    options = CallOptions(given["role"] or None, no_cache=given["recompute"])
+    return runtime.portal.run(call_as(runtime, login, "admin", str(row), given["arguments"], options))
 
 
 def _answer_panels(answer: TrialReply) -> Iterator[Panel]:

@@ -1,41 +1,37 @@
 """Calling a tool over REST."""
 
-import msgspec
-from django.http import HttpRequest
+from typing import Any
 
-from toolplane import pipeline
+import msgspec
+
+from cachegov.entry import Entry
+from toolplane.pipeline import ToolCall
 from toolplane.web import bodies, provenance
 from toolplane.web.exchange import Response
 from toolplane.web.headers import call_options
-from toolplane.web.views import GatewayView
+from toolplane.web.views import LeanView
 from tools.errors import GatewayError
 from tools.values import jsonvalue
 
 
-class InvokeView(GatewayView):
-    action = "call"
+class InvokeView(LeanView):
+    interface, action = "rest", "call"
 
-    def post(self, request: HttpRequest) -> Response:
-        body = bodies.read(self.read_json(), bodies.Invocation)
-        role, no_cache, trace = call_options(request.META)
-        timeout = body.timeout_ms and body.timeout_ms / 1000
-        call = pipeline.ToolCall(
-            self.login, self.caller, body.name, body.arguments or {}, role, timeout, no_cache, trace
-        )
-        entry = pipeline.finish(pipeline.run(call, self.record))
-        said = b',"upstream":' + entry.upstream if entry.upstream else b""
-        how = provenance.of_answer(self.record, entry)
-        response = Response(b"".join((b'{"result":', entry.body, said, b',"provenance":', how, b"}")))
-        response["Cache-Status"] = provenance.cache_status(self.record, entry)
-        return response
+    async def post(self, **route: Any) -> Response:
+        body = bodies.read(await self.read_json(), bodies.Invocation)
+        options = call_options(self.request.headers, body.timeout_ms and body.timeout_ms / 1000)
+        call = ToolCall(self.login, self.caller, body.name, body.arguments or {}, options)
+        outcome = await self.runtime.pipeline.run(call, self.record)
+        result, how = outcome.result, provenance.of_outcome(outcome)
+        headers = {"cache-status": provenance.cache_status(outcome)}
+        if isinstance(result, Entry):
+            said = b',"upstream":' + result.upstream if result.upstream else b""
+            return Response(b"".join((b'{"result":', result.body, said, b',"provenance":', how, b"}")), 200, headers)
+        failure = jsonvalue.encode(result.body() | {"provenance": msgspec.Raw(how)})
+        return Response(failure, result.status, headers | self.error_headers(result))
 
-    def error_body(self, error: GatewayError) -> bytes:
-        # Not for a refusal: a forbidden tool and a missing one must give the very same body.
-        if self.record.outcome == "refused":
-            return super().error_body(error)
-        return jsonvalue.encode(error.body() | {"provenance": msgspec.Raw(provenance.of_failure(self.record))})
-
-    def error_reply(self, error: GatewayError) -> Response:
-        response = super().error_reply(error)
-        response["Cache-Status"] = provenance.cache_status(self.record)
+    def refusal(self, error: GatewayError) -> Response:
+        """With no provenance: a forbidden tool and a missing one must give the very same body."""
+        response = super().refusal(error)
+        response.headers["cache-status"] = provenance.REFUSED_STATUS
         return response

@@ -27,7 +27,7 @@ _VIEWS = {
 }
 
 urlpatterns = [
-    *lean.django_urlpatterns,
+    *lean.urlpatterns,
     *(path(route + slash, view.as_view()) for route, view in _VIEWS.items() for slash in ("", "/")),
     re_path(
         rf"^{METADATA_PATH[1:]}(?P<resource>/mcp(?:/search|/modules/{MODULE_PATTERN})?)?/?\Z",

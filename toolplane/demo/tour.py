@@ -1,12 +1,14 @@
 """Real calls to the running gateway, printed with their provenance."""
 
+import asyncio
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tools.errors import UpstreamError
-from tools.http.transport import ConnectionFailed, Reply, Request, send
+from tools.http.client import HttpClient
+from tools.http.transport import ConnectionFailed, Reply, Request
 
 START_SECONDS = 60
 
@@ -56,13 +58,13 @@ ERP = Route("a slow sample ERP", _ERP_STOPS, {"name": "get_stock", "arguments": 
 INVENTORY = Route("an inventory in PostgreSQL", _INVENTORY_STOPS, {"name": "inventory_schema", "arguments": {}})
 
 
-def run_tour(url: str, stops: Sequence[Stop], tokens: Mapping[str, str], say: Callable[[str], None]) -> None:
-    _wait_until_up(url)
+async def run_tour(url: str, stops: Sequence[Stop], tokens: Mapping[str, str], say: Callable[[str], None]) -> None:
+    await _wait_until_up(url)
     for number, stop in enumerate(stops, start=1):
         headers = {"Authorization": f"Bearer {tokens[stop.principal]}", "Content-Type": "application/json"}
         body = json.dumps({"name": stop.tool, "arguments": stop.arguments}).encode()
         began = time.monotonic()
-        reply = _send(Request("POST", f"{url}/api/tools/invoke", headers, body))
+        reply = await _send(Request("POST", f"{url}/api/tools/invoke", headers, body))
         milliseconds, answer = (time.monotonic() - began) * 1000, json.loads(reply.body)
         if reply.status != 200:
             raise UpstreamError(f"The tour's call of {stop.tool} failed: {answer['message']}")
@@ -100,17 +102,21 @@ For commands such as `toolplane cache stats`: export TOOLPLANE_DATA_DIR={data_di
 Serving until Ctrl-C."""
 
 
-def _wait_until_up(url: str) -> None:
+async def _wait_until_up(url: str) -> None:
     deadline = time.monotonic() + START_SECONDS
     while True:
         try:
-            _send(Request("GET", f"{url}/healthz"))
+            await _send(Request("GET", f"{url}/healthz"))
             return
         except ConnectionFailed:
             if time.monotonic() > deadline:
                 raise
-            time.sleep(0.1)
+            await asyncio.sleep(0.1)
 
 
-def _send(request: Request) -> Reply:
-    return send(request, deadline=time.monotonic() + START_SECONDS, max_bytes=2**20)
+async def _send(request: Request) -> Reply:
+    client = HttpClient()
+    try:
+        return await client.send_before(time.monotonic() + START_SECONDS, request, 2**20)
+    finally:
+        await client.close()

@@ -4,8 +4,10 @@ import getpass
 import sys
 from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.core.management import BaseCommand, CommandParser
 from django.db import Error as DatabaseError
@@ -15,6 +17,9 @@ from toolplane.management.terminal import Row, as_table, printable
 from tools.errors import ControlUnavailable, GatewayError
 from tools.manifests.documents import MAX_FILE_BYTES, Document, read_bytes, read_path
 from tools.values import jsonvalue, yamltext
+
+if TYPE_CHECKING:
+    from toolplane.runtime import Runtime
 
 # Beyond what any result or manifest may reach, with the reply around it.
 MAX_SHOWN_DEPTH = 400
@@ -27,6 +32,7 @@ class GatewayCommand(BaseCommand):
         *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
     }
     needs_database = True
+    serves = False
     default_format = "table"
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
@@ -52,11 +58,19 @@ class GatewayCommand(BaseCommand):
         try:
             if self.needs_database:
                 check_initialised()
-            options.get("subcommand", self.run)(**options)
+            with ExitStack() as self._lifetime:
+                options.get("subcommand", self.run)(**options)
         except DatabaseError:
             self.fail(ControlUnavailable(suggestion="Check DATABASE_URL, and that the server is running."))
         except GatewayError as error:
             self.fail(error)
+
+    @cached_property
+    def runtime(self) -> "Runtime":
+        """Built on first use, since most commands need only the database. It ends with the command."""
+        from toolplane.runtime import running
+
+        return self._lifetime.enter_context(running(serves=self.serves))
 
     def run(self, **options: Any) -> None:
         raise NotImplementedError

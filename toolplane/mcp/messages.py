@@ -1,16 +1,15 @@
 """JSON-RPC replies, joined from bytes that are already encoded."""
 
 import math
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 
-from cachegov.audit.record import Record
 from cachegov.entry import Entry, Form, quoted
 from toolplane import __version__
-from toolplane.web import provenance
 from tools.errors import GatewayError, ValidationFailed
-from tools.values import jsonvalue
+from tools.values import jsonpath, jsonvalue
 
 CURRENT = "2026-07-28"
 # Newest first. These begin with a handshake, which we answer and need not remember.
@@ -30,7 +29,7 @@ class Reply(NamedTuple):
     # Empty for a notification.
     body: bytes
     status: int = 200
-    entry: Entry | None = None
+    cache_status: str | None = None
     error: GatewayError | None = None
 
 
@@ -50,7 +49,7 @@ def result(request_id: RequestId, members: dict[str, Any], current: bool) -> byt
     return jsonvalue.encode({"jsonrpc": "2.0", "id": request_id, "result": members})
 
 
-def tool_result(request_id: RequestId, record: Record, entry: Entry, current: bool) -> bytes:
+def tool_result(request_id: RequestId, entry: Entry, provenance: bytes, current: bool) -> bytes:
     members: tuple[bytes, ...]
     if entry.form is Form.MCP:
         members = ((entry.body if current else _for_handshake_client(entry.body))[1:-1],)
@@ -59,13 +58,11 @@ def tool_result(request_id: RequestId, record: Record, entry: Entry, current: bo
         members = b'"content":[{"type":"text","text":', entry.text_content, b"}", news, b'],"isError":false'
         if entry.form is Form.OBJECT or current:
             members += b',"structuredContent":', entry.body
-    meta = provenance.of_answer(record, entry)
-    if entry.upstream:
-        meta += b',"toolplane/upstream":' + entry.upstream
+    meta = provenance + b',"toolplane/upstream":' + entry.upstream if entry.upstream else provenance
     return _with_provenance(request_id, members, meta, current)
 
 
-def tool_failure(request_id: RequestId, record: Record, error: GatewayError, current: bool) -> bytes:
+def tool_failure(request_id: RequestId, error: GatewayError, provenance: bytes, current: bool) -> bytes:
     texts = [f"{error.name}: {error.message} {error.suggestion}"]
     if error.retry_after is not None:
         texts[0] += f" Retry after {max(1, math.ceil(error.retry_after))} s."
@@ -73,7 +70,7 @@ def tool_failure(request_id: RequestId, record: Record, error: GatewayError, cur
         texts.append(jsonvalue.as_text(error.upstream))
     content = [{"type": "text", "text": text} for text in texts]
     members = error.mcp_result or jsonvalue.encode({"content": content, "isError": True})
-    meta = b'%b,"toolplane/error":%b' % (provenance.of_failure(record), jsonvalue.encode(error.body()))
+    meta = b'%b,"toolplane/error":%b' % (provenance, jsonvalue.encode(error.body()))
     return _with_provenance(request_id, (members[1:-1],), meta, current)
 
 
@@ -93,7 +90,9 @@ def batch(bodies: list[bytes]) -> bytes:
 
 def progress(call: dict[str, Any], seconds: int) -> bytes:
     """Empty unless the call asked for progress. A computation may be shared, so only our own wait is reported."""
-    token = (call["params"].get("_meta") or {}).get("progressToken")
+    token = None
+    with suppress(LookupError):
+        token = jsonpath.select(call, "params._meta.progressToken")
     if type(token) not in (int, str):
         return b""
     params = {"progressToken": token, "progress": seconds, "message": "Waiting for the source."}

@@ -11,9 +11,8 @@ from tools.catalog.registry import Tool
 from tools.values import jsonvalue
 
 
-def check_header(environ: Mapping[str, Any], header: str, key: str, expected: Any, *, required: bool = True) -> None:
-    """`key` is the header's name in WSGI."""
-    sent = environ.get(key)
+def check_header(headers: Mapping[str, str], header: str, expected: Any, *, required: bool = True) -> None:
+    sent = headers.get(header.lower())
     if sent is None:
         if required and expected is not None:
             raise ProtocolError(HEADER_MISMATCH, f"The {header} header is missing.")
@@ -21,9 +20,9 @@ def check_header(environ: Mapping[str, Any], header: str, key: str, expected: An
         raise ProtocolError(HEADER_MISMATCH, f"The {header} header does not match the body.")
 
 
-def check_parameters(environ: Mapping[str, Any], tool: Tool, arguments: dict[str, Any]) -> None:
+def check_parameters(headers: Mapping[str, str], tool: Tool, arguments: dict[str, Any]) -> None:
     for name, value in _mirrored(tool.spec.input_schema, arguments):
-        check_header(environ, f"Mcp-Param-{name}", f"HTTP_MCP_PARAM_{name.upper().replace('-', '_')}", value)
+        check_header(headers, f"Mcp-Param-{name}", value)
 
 
 def _mirrored(schema: Any, value: Any) -> Iterator[tuple[str, Any]]:

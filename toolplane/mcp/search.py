@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from toolplane.runtime import Runtime
 from tools.access.grants import may_call
 from tools.catalog import discovery
 from tools.catalog.descriptions import describe
@@ -54,11 +55,11 @@ def check_arguments(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     return _SCHEMAS[name].check(arguments)
 
 
-def search_tools(caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]:
+async def search_tools(runtime: Runtime, caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]:
     query = discovery.ToolQuery(
         arguments.get("module"), arguments.get("query"), arguments.get("cursor"), int(arguments["limit"])
     )
-    page, _ = discovery.list_tools(caller, query)
+    page, _ = await runtime.discovery.list_tools(caller, query)
     tools = [
         {"name": tool["name"], "module": tool["_meta"]["toolplane/tool"]["module"], "description": tool["description"]}
         for tool in jsonvalue.restore(page.tools)
@@ -66,8 +67,8 @@ def search_tools(caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]:
     return {"tools": tools, "nextCursor": page.next_cursor}
 
 
-def describe_tool(caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]:
-    tool = find_tool(arguments["name"])
+async def describe_tool(runtime: Runtime, caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]:
+    tool = await find_tool(runtime.state, arguments["name"])
     if tool is None or not may_call(caller, tool):
         raise ToolNotFound
     return describe(tool)

@@ -10,6 +10,7 @@ from django.http.request import split_domain_port, validate_host
 from tools.errors import AuthenticationFailed, AuthorizationDenied, ControlUnavailable, GatewayError, ValidationFailed
 from tools.http import addresses
 from tools.identity.callers import Login
+from tools.identity.jwts import Verifier
 from tools.identity.logins import login_for
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
@@ -23,11 +24,11 @@ def check_origin(origin: str | None) -> None:
         )
 
 
-def bearer_login(authorization: str | None) -> Login:
+def bearer_login(authorization: str | None, verifier: Verifier) -> Login:
     scheme, _, token = (authorization or "").partition(" ")
     if scheme.lower() != "bearer" or not token:
         raise AuthenticationFailed("The request has no bearer token.")
-    return login_for(token.strip())
+    return login_for(token.strip(), verifier)
 
 
 def public_url(scheme: str | None, host: str) -> str | None:
@@ -44,14 +45,14 @@ def error_headers(
     """`base_url` is what `public_url` gave."""
     headers = {}
     if error.retry_after is not None:
-        headers["Retry-After"] = str(max(1, math.ceil(error.retry_after)))
+        headers["retry-after"] = str(max(1, math.ceil(error.retry_after)))
     if error.status == 401:
         challenge = ['realm="ToolPlane"']
         if authorization is not None:
             challenge.append('error="invalid_token"')
         if base_url:
             challenge.append(f'resource_metadata="{base_url}{METADATA_PATH}{resource_path}"')
-        headers["WWW-Authenticate"] = "Bearer " + ", ".join(challenge)
+        headers["www-authenticate"] = "Bearer " + ", ".join(challenge)
     return headers
 
 

@@ -30,10 +30,14 @@ def read_bytes(read: Callable[[int], bytes], content_length: str | None, limit: 
     """From the stream itself, so that a chunked body is read, and bounded, like any other."""
     declared = int(content_length or 0)
     if declared > limit or len(body := read(declared or limit + 1)) > limit:
-        raise TooLarge(f"The body is larger than {limit:,} bytes.")
+        raise too_large(limit)
     if len(body) < declared:
         raise ValidationFailed("The body is shorter than its Content-Length.")
     return body
+
+
+def too_large(limit: int) -> TooLarge:
+    return TooLarge(f"The body is larger than {limit:,} bytes.")
 
 
 def decode(body: bytes) -> Any:

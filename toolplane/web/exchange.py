@@ -1,33 +1,34 @@
-"""Django's request and response, without the work that they do up front. That was a fifth of a hit's time."""
+"""The request and response of the lean routes. Django's own would cost a hit several times what it takes."""
 
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from typing import Protocol
 
-from django.http import HttpRequest, HttpResponseBase, QueryDict
-
-
-class Request(HttpRequest):
-    """Cookies, forms and the parameters of Content-Type are never read."""
-
-    def __init__(self, environ: dict[str, Any]) -> None:
-        self.META, self.method, self.path = environ, environ["REQUEST_METHOD"], environ["PATH_INFO"]
-
-    @cached_property
-    def GET(self) -> QueryDict:  # type: ignore[override]
-        return QueryDict(self.META.get("QUERY_STRING", "").encode("latin-1", "replace"))
-
-    def _get_scheme(self) -> str:
-        return str(self.META["wsgi.url_scheme"])
+from msgspec import Struct
 
 
-class Response(HttpResponseBase):
-    """Header values are the gateway's own, never a caller's text."""
+class Response(Struct, gc=False):
+    """Header names are in lower case. Their values are the gateway's own, never a caller's text."""
 
-    def __init__(
-        self, body: bytes | Iterator[bytes], status: int = 200, content_type: str = "application/json"
-    ) -> None:
-        self.status_code, self.streaming = status, not isinstance(body, bytes)
-        # What the WSGI server iterates over. It closes a generator when the client leaves.
-        self.chunks = [body] if isinstance(body, bytes) else body
-        self.headers = {"Content-Type": content_type, "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}  # type: ignore[assignment]
+    body: bytes
+    status: int = 200
+    headers: dict[str, str] = {}
+    content_type: str = "application/json"
+
+    def all_headers(self) -> dict[str, str]:
+        fixed = {"content-type": self.content_type, "cache-control": "no-store", "x-content-type-options": "nosniff"}
+        return fixed | self.headers
+
+
+class Request(Protocol):
+    method: str
+    scheme: str
+    path: str
+    # Names are in lower case, and a repeated header's values are joined.
+    headers: dict[str, str]
+    # If a view sets it, it is called with the seconds waited, and what it gives is sent as a stream, after the headers
+    # of its first. The view's own response then adds only its body.
+    heartbeat: Callable[[int], Response] | None
+    is_streaming: bool
+
+    async def read_body(self, limit: int) -> bytes:
+        """Raises a `GatewayError` for a body that is too large, too slow or cut short."""

@@ -1,94 +1,74 @@
-"""What invoke and MCP share: bearer authentication, limits, errors and the audit record."""
+"""What invoke and MCP share: bearer authentication, the body, errors and the audit record."""
 
-from collections import defaultdict
+import asyncio
 from time import monotonic
 from typing import Any, ClassVar
 
 from django.conf import settings
-from django.http import HttpRequest
-from rest_framework.views import APIView
 
-from cachegov.audit import trail
-from cachegov.audit.record import Record, new_record
-from toolplane import pipeline
+from toolplane.runtime import Runtime
 from toolplane.web import access, bodies
-from toolplane.web.exchange import Response
+from toolplane.web.exchange import Request, Response
 from tools.control.changes import READ_WINDOW_SECONDS
-from tools.errors import GatewayError, MethodNotAllowed, Overloaded
+from tools.errors import Cancelled, GatewayError, MethodNotAllowed
 from tools.identity.callers import Caller, Login
 from tools.values import jsonvalue
 
-# A request holds a thread while its body arrives. Each list has one item for each such request of a tenant.
-_readers: defaultdict[str, list[None]] = defaultdict(list)
-_MAX_READERS = settings.REQUEST_THREADS // 2
 
+class LeanView:
+    """One request's handler. No middleware runs before it, so no session or cookie can authorize these routes."""
 
-class GatewayView(APIView):
-    """Replies are always JSON and bodies are read once, so DRF's negotiation and request wrapper are left out."""
-
-    interface: ClassVar[str] = "rest"
-    # What the audit record calls the request.
+    interface: ClassVar[str]
+    # What the audit record calls the request, until more is known.
     action: ClassVar[str]
-    record: Record
     login: Login
     caller: Caller
 
-    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Response:
-        self.record = record = new_record(self.interface, self.action)
-        self.http_request = request
+    def __init__(self, runtime: Runtime, request: Request) -> None:
+        self.runtime, self.request = runtime, request
+        self.record = runtime.trail.begin(self.interface, self.action)
+
+    async def dispatch(self, **route: Any) -> Response:
+        headers = self.request.headers
         try:
-            self.admit(request.META)
-            method = request.META["REQUEST_METHOD"].lower()
-            handler = getattr(self, method, None) if method in ("get", "post", "delete") else None
-            if handler is None:
+            access.check_origin(headers.get("origin"))
+            self.login = access.bearer_login(headers.get("authorization"), self.runtime.verifier)
+            await self._sign_in()
+            if self.request.method != "POST":
                 raise MethodNotAllowed("This route does not take that method.")
-            response: Response = handler(request, **kwargs)
-            if not response.streaming:
-                trail.write_success(record, response.status_code)
+            response = await self.post(**route)
+            self.record.succeed(response.status)
+        except asyncio.CancelledError:
+            self.record.fail(Cancelled())
+            raise
         except Exception as error:
-            response = self.error_reply(pipeline.record_failure(record, access.translate(error)))
-        response["X-Request-Id"] = record.id
+            response = self.refusal(self.record.fail(error))
+        response.headers["x-request-id"] = self.record.id
         return response
 
-    def admit(self, headers: dict[str, Any]) -> None:
-        access.check_origin(headers.get("HTTP_ORIGIN"))
-        self.login = access.bearer_login(headers.get("HTTP_AUTHORIZATION"))
-        self.sign_in()
+    async def post(self, **route: Any) -> Response:
+        raise NotImplementedError
 
-    def sign_in(self) -> None:
-        self.caller = pipeline.sign_in(self.login, self.record)
-        self.caller.check_scope("mcp")
-
-    def read_json(self) -> Any:
-        environ = self.http_request.META
-        readers, began = _readers[self.caller.tenant], monotonic()
-        if len(readers) >= _MAX_READERS:
-            raise Overloaded("Too many of this tenant's requests are still sending their bodies.")
-        readers.append(None)
-        try:
-            body = bodies.read_bytes(environ["wsgi.input"].read, environ.get("CONTENT_LENGTH"), settings.MAX_BODY_BYTES)
-        finally:
-            readers.pop()
+    async def read_json(self) -> Any:
+        began = monotonic()
+        body = await self.request.read_body(settings.MAX_BODY_BYTES)
         # A client could otherwise sign in, outlast its own revocation, and only then say what it wants.
         if monotonic() - began > READ_WINDOW_SECONDS:
-            self.sign_in()
+            await self._sign_in()
         return bodies.decode(body)
 
-    def error_body(self, error: GatewayError) -> bytes:
-        return jsonvalue.encode(error.body())
+    def refusal(self, error: GatewayError) -> Response:
+        return Response(jsonvalue.encode(error.body()), error.status, self.error_headers(error))
 
-    def error_reply(self, error: GatewayError) -> Response:
-        return self.with_error_headers(Response(self.error_body(error), error.status), error)
-
-    def with_error_headers(self, response: Response, error: GatewayError) -> Response:
-        request = self.http_request
-        base_url = access.public_url(request.scheme, request.META.get("HTTP_HOST", ""))
-        headers = access.error_headers(error, request.META.get("HTTP_AUTHORIZATION"), base_url, self.resource_path())
-        for name, value in headers.items():
-            response[name] = value
-        if error.status == 405:
-            response["Allow"] = ", ".join(name.upper() for name in ("get", "post", "delete") if hasattr(self, name))
-        return response
+    def error_headers(self, error: GatewayError) -> dict[str, str]:
+        sent = self.request.headers
+        base_url = access.public_url(self.request.scheme, sent.get("host", ""))
+        headers = access.error_headers(error, sent.get("authorization"), base_url, self.resource_path())
+        return headers | {"allow": "POST"} if error.status == 405 else headers
 
     def resource_path(self) -> str:
         return ""
+
+    async def _sign_in(self) -> None:
+        self.caller = await self.runtime.pipeline.sign_in(self.login, self.record)
+        self.caller.check_scope("mcp")

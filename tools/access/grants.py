@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tools.access.context import ExecutionContext
 from tools.catalog.registry import Tool, find_tool
-from tools.control.state import state
+from tools.control.state import ControlState
 from tools.credentials import Credential
 from tools.errors import AuthorizationDenied, ToolNotFound
 from tools.identity.callers import Caller, Login
@@ -24,11 +24,8 @@ class Grant(Struct, frozen=True, eq=False, gc=False):
     context: ExecutionContext
     region: str
     credential_version: str
-
-    @property
-    def source_key(self) -> str:
-        """Calls with the same one share a pool, and their share of the waiting threads."""
-        return f"{self.tool.source_key}/{self.caller.environment}"
+    # Calls with the same one share the limits on running and waiting.
+    source_key: str
 
     @property
     def view(self) -> tuple[object, ...]:
@@ -38,15 +35,15 @@ class Grant(Struct, frozen=True, eq=False, gc=False):
         return self.caller.tenant, identity, context.redactions
 
 
-def authorize(login: Login, caller: Caller, name: str, role: str | None) -> Grant:
-    """`caller` is what `login` resolved to under the current read lease."""
+async def authorize(state: ControlState, login: Login, caller: Caller, name: str, role: str | None) -> Grant:
+    """`caller` is what `login` resolved to under the current read window."""
     # Before the tool is looked up, so that the refusal says nothing about it.
     if role is not None and role not in caller.roles:
         raise AuthorizationDenied("The caller does not hold the role that the request names.")
-    tool = find_tool(name)
+    tool = await find_tool(state, name)
     if tool is not None and tool.needs_fresh_decision:
-        state.sync(0)
-        caller, tool = login.caller(fresh=True), find_tool(name)
+        await state.sync(0)
+        caller, tool = await login.caller(state, fresh=True), await find_tool(state, name)
     if tool is None or (tool.spec.security.requires_approval and not is_approved(caller, tool.name)):
         raise ToolNotFound
     return _grant(caller, tool, role)
@@ -101,7 +98,15 @@ def _grant(caller: Caller, tool: Tool, named_role: str | None) -> Grant:
     context = _filled_in(outline, caller, role)
     held = [each.version for each in (context.credential, *(binding.credential for binding in tool.bindings)) if each]
     versions = "/".join(filter(None, [source_auth.credential_version, security.credential_version, *held]))
-    return Grant(caller, tool, role, context, place.region or source.region or "", versions)
+    return Grant(
+        caller,
+        tool,
+        role,
+        context,
+        place.region or source.region or "",
+        versions,
+        f"{tool.source_key}/{caller.environment}",
+    )
 
 
 @lru_cache(maxsize=8192)

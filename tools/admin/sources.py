@@ -11,7 +11,7 @@ from tools.admin.pages import WRITE, page
 from tools.admin.panels import Button, Panel, Table
 from tools.admin.resources import ResourcePages
 from tools.connectors import connector_for
-from tools.execution.sources import check_source
+from tools.execution.inspection import check_source
 from tools.manifests import kinds
 from tools.models import Resource, Source, SourceCheck
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tools.catalog.registry import Tool
 from tools.control import topics
-from tools.control.state import state
+from tools.control.state import ControlState
 from tools.identity.templates import needed_slots
 from tools.manifests import kinds
 from tools.models import Resource
@@ -21,8 +21,8 @@ class Catalog:
     tools: list[Tool]
 
 
-def current_catalog() -> Catalog:
-    return state.recall(topics.CATALOG, _load)
+async def current_catalog(state: ControlState) -> Catalog:
+    return await state.recall(topics.CATALOG, _load)
 
 
 def identity_needs(tool: Tool, environment: str) -> frozenset[str]:

@@ -1,8 +1,8 @@
 """Pages of the tools that a caller may call, cached under the caller's rights and the catalog's version."""
 
 import base64
-import threading
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from tools.access.grants import is_approved, is_open_to
 from tools.catalog.descriptions import Catalog, current_catalog, describe, identity_needs, relevance, search_words
 from tools.catalog.registry import Tool
+from tools.control.state import ControlState
 from tools.errors import ValidationFailed
 from tools.identity.callers import Caller
 from tools.identity.templates import fillable_slots
@@ -55,33 +56,39 @@ class _Viewer(NamedTuple):
         )
 
 
-_lock = threading.Lock()
-_pages: LRUCache[tuple[str, _Viewer, ToolQuery], ToolPage] = LRUCache(
-    MAX_CACHED_BYTES, lambda page: len(page.tools) + 2000
-)
-_definitions: dict[bool, WeakKeyDictionary[Tool, bytes]] = {True: WeakKeyDictionary(), False: WeakKeyDictionary()}
+class Discovery:
+    def __init__(self, state: ControlState) -> None:
+        self._state = state
+        self._pages: LRUCache[tuple[str, _Viewer, ToolQuery], ToolPage] = LRUCache(
+            MAX_CACHED_BYTES, lambda page: len(page.tools) + 2000
+        )
+        # Each tool's definition as JSON, with and without `any_output`.
+        self._definitions: defaultdict[bool, WeakKeyDictionary[Tool, bytes]] = defaultdict(WeakKeyDictionary)
+
+    async def list_tools(self, caller: Caller, query: ToolQuery) -> tuple[ToolPage, bool]:
+        """The page, and whether it was cached."""
+        if len(query.search or "") > 500 or len(query.module or "") > 128:
+            raise ValidationFailed("A search can have 500 characters, and a module's name 128.")
+        catalog = await current_catalog(self._state)
+        approved = frozenset(name for name in caller.approvals if is_approved(caller, name))
+        viewer = _Viewer(caller.tenant, caller.environment, caller.roles, approved, fillable_slots(caller))
+        key = catalog.version, viewer, query
+        if (page := self._pages.get(key)) is not None:
+            return page, True
+        tools, next_cursor = _choose(catalog, viewer, query)
+        page = ToolPage(b"[%b]" % b",".join(self._definition(tool, query.any_output) for tool in tools), next_cursor)
+        if len(page.tools) < MAX_CACHED_BYTES // 2:
+            self._pages[key] = page
+        return page, False
+
+    def _definition(self, tool: Tool, any_output: bool) -> bytes:
+        known = self._definitions[any_output]
+        if tool not in known:
+            known[tool] = jsonvalue.encode(describe(tool, any_output=any_output))
+        return known[tool]
 
 
-def list_tools(caller: Caller, query: ToolQuery) -> tuple[ToolPage, bool]:
-    """The page, and whether it was cached."""
-    if len(query.search or "") > 500 or len(query.module or "") > 128:
-        raise ValidationFailed("A search can have 500 characters, and a module's name 128.")
-    catalog = current_catalog()
-    approved = frozenset(name for name in caller.approvals if is_approved(caller, name))
-    viewer = _Viewer(caller.tenant, caller.environment, caller.roles, approved, fillable_slots(caller))
-    key = catalog.version, viewer, query
-    with _lock:
-        page = _pages.get(key)
-    if page is not None:
-        return page, True
-    page = _build(catalog, viewer, query)
-    if len(page.tools) < MAX_CACHED_BYTES // 2:
-        with _lock:
-            _pages[key] = page
-    return page, False
-
-
-def _build(catalog: Catalog, viewer: _Viewer, query: ToolQuery) -> ToolPage:
+def _choose(catalog: Catalog, viewer: _Viewer, query: ToolQuery) -> tuple[list[Tool], str | None]:
     """Sorted by name, or by relevance and name. A cursor holds the last such position, so it survives edits."""
     words = search_words(query.search or "")
     after = _read_cursor(query.cursor) if query.cursor else None
@@ -96,14 +103,7 @@ def _build(catalog: Catalog, viewer: _Viewer, query: ToolQuery) -> ToolPage:
     visible = (pair for pair in ranked if query.module in (None, pair[1].module) and viewer.sees(pair[1]))
     chosen = list(islice(visible, query.limit))
     next_cursor = _write_cursor(chosen[-1][0], chosen[-1][1].name) if next(visible, None) else None
-    return ToolPage(b"[%b]" % b",".join(_definition(tool, query.any_output) for _, tool in chosen), next_cursor)
-
-
-def _definition(tool: Tool, any_output: bool) -> bytes:
-    known = _definitions[any_output]
-    if tool not in known:
-        known[tool] = jsonvalue.encode(describe(tool, any_output=any_output))
-    return known[tool]
+    return [tool for _, tool in chosen], next_cursor
 
 
 def _write_cursor(rank: int, name: str) -> str:

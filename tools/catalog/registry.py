@@ -10,7 +10,7 @@ import jsonschema_rs
 from tools.connectors import connector_for
 from tools.connectors.base import Connector
 from tools.control import topics
-from tools.control.state import state
+from tools.control.state import ControlState
 from tools.credentials import Credential
 from tools.execution.plugins import Binding
 from tools.http import addresses
@@ -124,19 +124,21 @@ class Tool:
         return any(credential and credential.from_file for credential in credentials)
 
 
-def find_tool(reference: str) -> Tool | None:
+async def find_tool(state: ControlState, reference: str) -> Tool | None:
     """The tool that `name` or `name@version` means."""
     tool: Tool | None = state.memo.get(("tool", reference))
     if tool is not None or not TOOL_REFERENCE.fullmatch(reference):
         return tool
     name, _, version = reference.partition("@")
     # One object under both names, so that it is loaded once and has one grant for each caller.
-    if version and (serving := find_tool(name)) and serving.version == version:
+    if version and (serving := await find_tool(state, name)) and serving.version == version:
         return serving
-    return state.load(("tool", reference), partial(_load, reference)) if name in _tool_names() else None
+    return (
+        await state.load(("tool", reference), partial(_load, reference)) if name in await _tool_names(state) else None
+    )
 
 
-def _tool_names() -> frozenset[str]:
+async def _tool_names(state: ControlState) -> frozenset[str]:
     """So that an invented name costs no query."""
 
     def load(read: set[str]) -> frozenset[str]:
@@ -144,7 +146,7 @@ def _tool_names() -> frozenset[str]:
         return frozenset(ToolRow.objects.values_list("name", flat=True))
 
     names: frozenset[str] | None = state.memo.get("tool names")
-    return state.load_once("tool names", load) if names is None else names
+    return await state.load_once("tool names", load) if names is None else names
 
 
 def _load(reference: str, read: set[str]) -> Tool | None:

@@ -1,12 +1,13 @@
 """What a connector is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from msgspec import Struct
+
 from tools.access.context import ExecutionContext
-from tools.cancellation import Cancellation
 from tools.errors import ValidationFailed
 from tools.manifests.kinds import Execution, SourceSpec, ToolSpec
 from tools.redaction import redact
@@ -17,8 +18,7 @@ from tools.values.schemas import ArgumentRules, ArgumentSchema
 DEFAULT_MAX_BYTES = 16 * 2**20
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(Struct, frozen=True):
     """A tool at its source, as one context reaches it."""
 
     tool: ToolSpec
@@ -32,15 +32,13 @@ class Target:
         return [headers[credential.header].removeprefix(credential.prefix)] if credential else []
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     target: Target
     schema: ArgumentSchema
     # Members are sorted at every depth, as in the key.
     arguments: dict[str, Any]
     # On the monotonic clock.
     deadline: float
-    cancellation: Cancellation
     trace: Trace
     # A digest of who shares this result and under what policy. Page cursors are bound to it.
     audience: str
@@ -49,19 +47,17 @@ class Call:
     # The result goes through redaction or plugins. An error's text does not, so it must then quote no data.
     is_filtered: bool = False
     # Runs the `raw_response` plugins, if there are any. Its second argument gives the value if they all fail.
-    process_raw: Callable[[dict[str, Any], Callable[[], Any]], Any] | None = None
+    process_raw: Callable[[dict[str, Any], Callable[[], Any]], Awaitable[Any]] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Selection:
+class Selection(Struct, frozen=True):
     """A whole reply, and the path to the result in it. Redaction reads the names that stand outside the result."""
 
     document: Any
     path: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class SourceResult:
+class SourceResult(Struct, frozen=True):
     value: Any
     # The value is a whole MCP result (`content`, `structuredContent`, `isError`), to be passed through.
     is_mcp: bool = False
@@ -100,10 +96,36 @@ class Finding:
 
 
 class Uncacheable(Exception):
-    """The cache must be bypassed for this call. `reason` is a short, stable name."""
+    """The cache must be bypassed for this call. `reason` is a short, stable name, and `cause` is for the log."""
 
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
+    def __init__(self, reason: str, cause: str = "") -> None:
+        self.reason, self.cause = reason, cause
+
+
+class SourceClient(ABC):
+    """One source's connections, and all else that is kept about it. It lives on the event loop, and must not block.
+
+    Failures are `GatewayError`s.
+    """
+
+    @abstractmethod
+    async def run(self, call: Call) -> SourceResult:
+        """It is cancelled at the call's deadline and, if it only reads, when nobody waits for it any more."""
+
+    @abstractmethod
+    async def inspect(self, name: str, source: SourceSpec, context: ExecutionContext) -> list[Finding]:
+        """Connects to the source, and reports on it."""
+
+    async def source_state(self, target: Target) -> SourceState | None:
+        """Asked before each cached call, so it must be quick. May raise `Uncacheable`."""
+        return None
+
+    async def still_holds(self, target: Target, proof: bytes, since: float) -> bool:
+        """Whether a result is still right, by a check begun after `since` (monotonic). May raise `Uncacheable`."""
+        return False
+
+    async def close(self) -> None:  # noqa: B027
+        """After its last call, when the source is edited or deleted or the runtime ends."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,12 +165,8 @@ class Connector(ABC):
         """Rules that the execution's shape cannot state."""
 
     @abstractmethod
-    def run(self, call: Call) -> SourceResult:
-        """Runs on a source's pool. It must end by the deadline, and soon after cancellation."""
-
-    @abstractmethod
-    def inspect(self, name: str, source: SourceSpec, environment: str, context: ExecutionContext) -> list[Finding]:
-        """Connects to the source, and reports on it."""
+    def open(self, source: SourceSpec | None) -> SourceClient:
+        """Makes no connection yet."""
 
     def check_pair(self, tool: ToolSpec, source: SourceSpec) -> None:  # noqa: B027
         """Rules that need both a tool and its source."""
@@ -184,14 +202,6 @@ class Connector(ABC):
     def object_class(self, tool: ToolSpec) -> str:
         """The class of cached object that the tool's results belong to: `result` or `schema`."""
         return "result"
-
-    def source_state(self, target: Target, arguments: dict[str, Any]) -> SourceState | None:
-        """Runs on the request's thread before each cached call, so it must be quick. May raise `Uncacheable`."""
-        return None
-
-    def still_holds(self, target: Target, proof: bytes, since: float) -> bool:
-        """Whether a result is still right, by a check begun after `since` (monotonic). May raise `Uncacheable`."""
-        return False
 
     def redact(self, value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
         """The value without those fields, and which of them it had."""

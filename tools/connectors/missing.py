@@ -1,9 +1,7 @@
 """Stands in for a connector that was uninstalled while its sources and tools stayed."""
 
-from typing import Any
-
 from tools.access.context import ExecutionContext
-from tools.connectors.base import Call, Connector, Finding, SourceResult, SourceState, Target
+from tools.connectors.base import Call, Connector, Finding, SourceClient, SourceResult, SourceState, Target
 from tools.errors import Misconfigured
 from tools.manifests.kinds import SourceSpec, ToolSpec
 from tools.values.schemas import ArgumentRules
@@ -22,14 +20,22 @@ class MissingConnector(Connector):
         """So that a call fails before an earlier entry is looked up, which nothing could vouch for."""
         return True
 
-    def source_state(self, target: Target, arguments: dict[str, Any]) -> SourceState:
-        raise Misconfigured(self.problem)
-
-    def run(self, call: Call) -> SourceResult:
-        raise Misconfigured(self.problem)
-
-    def inspect(self, name: str, source: SourceSpec, environment: str, context: ExecutionContext) -> list[Finding]:
-        return [Finding("error", "connector", self.problem)]
+    def open(self, source: SourceSpec | None) -> SourceClient:
+        return _Refusing(self.problem)
 
     def notices_changes(self, source: SourceSpec) -> str:
         return "not at all: its connector is not installed"
+
+
+class _Refusing(SourceClient):
+    def __init__(self, problem: str) -> None:
+        self._problem = problem
+
+    async def source_state(self, target: Target) -> SourceState:
+        raise Misconfigured(self._problem)
+
+    async def run(self, call: Call) -> SourceResult:
+        raise Misconfigured(self._problem)
+
+    async def inspect(self, name: str, source: SourceSpec, context: ExecutionContext) -> list[Finding]:
+        return [Finding("error", "connector", self._problem)]

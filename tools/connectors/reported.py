@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from tools.errors import UpstreamRefused
 from tools.redaction import REDACTED
@@ -15,8 +16,7 @@ MAX_QUOTED = 1000
 ERROR_MEMBERS = ("error", "errors", "Error", "Errors")
 
 
-@dataclass(frozen=True, slots=True)
-class Quoting:
+class Quoting(Struct, frozen=True):
     """An error's text goes through neither redaction nor plugins, so it is shown only where there are none."""
 
     is_filtered: bool
@@ -26,10 +26,10 @@ class Quoting:
     def holds_secret(self, text: str) -> bool:
         return any(form in text for secret in self.secrets for form in _spellings(secret))
 
-    def without_secrets(self, value: _Value) -> _Value:
-        """The value itself, unless it repeats a secret."""
+    def without_secrets(self, value: _Value, encoded: bytes | None = None) -> _Value:
+        """The value itself, unless it repeats a secret. `encoded` is its text in UTF-8, if that is at hand."""
         for secret in filter(_is_distinctive, self.secrets):
-            if _longest_run(secret).encode() in jsonvalue.encode(value):
+            if _longest_run(secret).encode() in (encoded or jsonvalue.encode(value)):
                 value = _replaced(value, re.compile("".join(map(_escapes, secret))))
         return value
 

@@ -1,1 +1,1 @@
-"""The control database as workers see it: changes, and the read lease that makes them hold at once."""
+"""The control database as workers see it: changes, and the read window that makes them hold at once."""

@@ -1,15 +1,16 @@
-"""A worker's memory of the control database, kept current by a short read lease."""
+"""A worker's memory of the control database, kept current within a short read window."""
 
-import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
+from functools import partial
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.db import connection
 
+from tools.concurrency import Shared
 from tools.control.changes import READ_WINDOW_SECONDS
-from tools.control.database import Lane, reader
+from tools.control.database import DatabaseThreads
 from tools.errors import ControlUnavailable
 from tools.models import Change
 
@@ -21,77 +22,78 @@ Touched = frozenset[str] | None
 MAX_REMEMBERED = 200_000
 
 
+class _Reading(NamedTuple):
+    began: float
+    number: int
+    stamp: str
+    touched: Touched
+
+
 class ControlState:
+    """Only the event loop changes it. Loaders and repairs run on its threads."""
+
     def __init__(self) -> None:
         self.number = -1
         self.listeners: list[Callable[[Touched], None]] = []
         # Run before the first read after a failure: what could not be written meanwhile must hold first.
         self.repairs: list[Callable[[], None]] = []
         self._repairs_asked = self._repairs_done = 0
-        # Read without a lock on the hot path; only this class writes to it.
+        # The hot path reads it directly. Only this class writes to it.
         self.memo: dict[Hashable, Any] = {}
+        # Apart, so that a write which waits for a lock holds up no read, and no load holds up the counter.
+        self.writer = DatabaseThreads("control-write", 1, timeout=20)
+        self._reader = DatabaseThreads("control-read", 3, timeout=10)
+        self._counter = DatabaseThreads("control-counter", 1, timeout=3)
         self._stamp = ""
-        self._read_began = self._failed_at = float("-inf")
-        self._counter_lane = Lane("control-counter", 1, timeout=3)
-        self._reading = threading.Lock()
-        # Guards the memo's writes, and everything below.
-        self._lock = threading.Lock()
+        self._read_began = float("-inf")
+        self._reading: Shared[None] | None = None
         self._dependents: defaultdict[str, set[Hashable]] = defaultdict(set)
         self._topics: dict[Hashable, tuple[str, ...]] = {}
         self._updates = 0
         self._recent: deque[Touched] = deque(maxlen=64)
 
-    def sync(self, lease: float = READ_WINDOW_SECONDS) -> None:
-        """Returns once memory reflects a read of the counter that began less than `lease` seconds ago."""
-        arrived = monotonic()
-        if self._read_began > arrived - lease:
-            return
-        with self._reading:
-            if self._read_began > arrived - lease:
-                return
-            if self._failed_at > arrived:
-                raise ControlUnavailable
-            try:
-                self._counter_lane.run(self._catch_up)
-            except ControlUnavailable:
-                self._failed_at = monotonic()
-                self.ask_for_repair()
-                raise
+    def close(self) -> None:
+        for threads in (self.writer, self._reader, self._counter):
+            threads.close()
+
+    async def sync(self, window: float = READ_WINDOW_SECONDS) -> None:
+        """Returns once memory reflects a read of the counter that began less than `window` seconds ago."""
+        oldest = monotonic() - window
+        while self._read_began <= oldest:
+            if self._reading is None or self._reading.task.done():
+                self._reading = Shared(self._catch_up())
+            await self._reading.result()
 
     def ask_for_repair(self) -> None:
         self._repairs_asked += 1
         self._read_began = float("-inf")
 
-    def recall(self, key: Hashable, load: Loader[T]) -> T:
+    async def recall(self, key: Hashable, load: Loader[T]) -> T:
         """The remembered value, or else the loaded one. None is never remembered."""
         value: T | None = self.memo.get(key)
-        return self.load(key, load) if value is None else value
+        return await self.load(key, load) if value is None else value
 
-    def load(self, key: Hashable, load: Loader[T], *, fresh: bool = False) -> T:
+    async def load(self, key: Hashable, load: Loader[T], *, fresh: bool = False) -> T:
         """Loads again if a change touched what was being read, so that no value mixes two states."""
-
-        def read() -> tuple[T, set[str], int]:
-            topics: set[str] = set()
-            updates, known = self._updates, self.memo.get(key)
-            return (load(topics) if fresh or known is None else known), topics, updates
-
         for _ in range(10):
-            value, topics, updates = reader.run(read)
+            value, topics, updates = await self._reader.run(partial(self._read, key, load, fresh))
             if not topics:
                 return value
-            self.sync(0)
-            with self._lock:
-                if not self._touched_since(updates, topics):
-                    return value if value is None else self._remember(key, value, topics)
+            await self.sync(0)
+            if not self._touched_since(updates, topics):
+                return value if value is None else self._remember(key, value, topics)
         raise ControlUnavailable("The configuration keeps changing.")
 
-    def load_once(self, key: Hashable, load: Loader[T]) -> T:
+    async def load_once(self, key: Hashable, load: Loader[T]) -> T:
         """For a value that one query gives. It cannot be torn, so a busy topic never makes it fail."""
+        value, topics, updates = await self._reader.run(partial(self._read, key, load, False))
+        return self._remember(key, value, topics) if topics and not self._touched_since(updates, topics) else value
+
+    def _read(self, key: Hashable, load: Loader[T], fresh: bool) -> tuple[T, set[str], int]:
+        """On a thread. A request that was ahead in the queue may have loaded the value meanwhile."""
         topics: set[str] = set()
-        updates = self._updates
-        value = reader.run(lambda: known if (known := self.memo.get(key)) is not None else load(topics))
-        with self._lock:
-            return self._remember(key, value, topics) if topics and not self._touched_since(updates, topics) else value
+        updates, known = self._updates, self.memo.get(key)
+        return (load(topics) if fresh or known is None else known), topics, updates
 
     def _remember(self, key: Hashable, value: T, topics: set[str]) -> T:
         known: T | None = self.memo.get(key)
@@ -111,26 +113,33 @@ class ControlState:
             return True
         return any(touched is None or touched & topics for touched in list(self._recent)[len(self._recent) - missed :])
 
-    def _catch_up(self) -> None:
-        if (asked := self._repairs_asked) != self._repairs_done:
-            for repair in self.repairs:
-                repair()
-            self._repairs_done = asked
+    async def _catch_up(self) -> None:
+        asked = self._repairs_asked
+        try:
+            reading = await self._counter.run(partial(self._read_counter, asked != self._repairs_done))
+        except ControlUnavailable:
+            self.ask_for_repair()
+            raise
+        self._repairs_done = asked
+        if reading.stamp != self._stamp:
+            self._forget(reading.touched)
+            self._recent.append(reading.touched)
+            self._updates += 1
+            for listener in self.listeners:
+                listener(reading.touched)
+            self.number, self._stamp = reading.number, reading.stamp
+        if asked == self._repairs_asked:
+            self._read_began = reading.began
+
+    def _read_counter(self, repair_first: bool) -> _Reading:
+        """On a thread."""
+        for repair in self.repairs if repair_first else ():
+            repair()
         began = monotonic()
         with connection.cursor() as cursor:
             cursor.execute("SELECT value, stamp FROM tools_counter")
             number, stamp = cursor.fetchone()
-        if stamp != self._stamp:
-            touched = self._read_log(number)
-            with self._lock:
-                self._forget(touched)
-                self._recent.append(touched)
-                self._updates += 1
-            for listener in self.listeners:
-                listener(touched)
-            self.number, self._stamp = number, stamp
-        if asked == self._repairs_asked:
-            self._read_began = began
+        return _Reading(began, number, stamp, frozenset() if stamp == self._stamp else self._read_log(number))
 
     def _read_log(self, number: int) -> Touched:
         """None if the log does not continue from what we last saw: it was pruned, or the database restored."""
@@ -156,6 +165,3 @@ class ControlState:
             self._dependents[topic].remove(key)
             if not self._dependents[topic]:
                 del self._dependents[topic]
-
-
-state = ControlState()

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from tools.cancellation import Cancellation
 from tools.credentials import Credential
-from tools.errors import Cancelled, GatewayError, UpstreamError
-from tools.http.transport import Request, send
+from tools.errors import GatewayError, UpstreamError
+from tools.http.client import HttpClient
+from tools.http.transport import Request
 from tools.manifests.kinds import PluginBindingSpec, PluginSpec
 from tools.tracing import Trace
 from tools.values import jsonvalue
@@ -37,33 +37,31 @@ class Binding:
 class PluginRun:
     """The plugins of one computation. `skipped` says that one failed under `continue`."""
 
-    def __init__(
-        self, bindings: tuple[Binding, ...], deadline: float, cancellation: Cancellation, trace: Trace
-    ) -> None:
-        self.raw = [binding for binding in bindings if binding.spec.phase == "raw_response"]
-        self.after = [binding for binding in bindings if binding.spec.phase == "after_response"]
+    def __init__(self, bindings: tuple[Binding, ...], http: HttpClient, deadline: float, trace: Trace) -> None:
+        self.raw: list[Binding] = []
+        self.after: list[Binding] = []
+        for binding in bindings:
+            (self.raw if binding.spec.phase == "raw_response" else self.after).append(binding)
         self.skipped = False
-        self._deadline, self._cancellation, self._trace = deadline, cancellation, trace
+        self._http, self._deadline, self._trace = http, deadline, trace
 
-    def process_raw(self, raw: dict[str, Any], unprocessed: Callable[[], Any]) -> Any:
+    async def process_raw(self, raw: dict[str, Any], unprocessed: Callable[[], Any]) -> Any:
         processed = False
         for binding in self.raw:
-            if reply := self._call(binding, {"rawResponse": raw}):
+            if reply := await self._call(binding, {"rawResponse": raw}):
                 raw = {**raw, "contentType": "application/json", "body": {"encoding": "json", "value": reply["result"]}}
                 processed = True
         return raw["body"]["value"] if processed else unprocessed()
 
-    def process_result(self, value: Any) -> Any:
+    async def process_result(self, value: Any) -> Any:
         for binding in self.after:
-            if reply := self._call(binding, {"result": value}):
+            if reply := await self._call(binding, {"result": value}):
                 value = reply["result"]
         return value
 
-    def _call(self, binding: Binding, payload: dict[str, Any]) -> dict[str, Any] | None:
+    async def _call(self, binding: Binding, payload: dict[str, Any]) -> dict[str, Any] | None:
         try:
-            return self._exchange(binding, payload)
-        except Cancelled:
-            raise
+            return await self._exchange(binding, payload)
         except (GatewayError, jsonvalue.InvalidJson) as error:
             name = binding.spec.plugin_ref.name
             logger.warning("The plugin %s failed: %s", name, type(error).__name__)
@@ -73,7 +71,7 @@ class PluginRun:
             self.skipped = True
             return None
 
-    def _exchange(self, binding: Binding, payload: dict[str, Any]) -> dict[str, Any]:
+    async def _exchange(self, binding: Binding, payload: dict[str, Any]) -> dict[str, Any]:
         spec = binding.spec
         envelope = {
             "protocolVersion": "v1",
@@ -89,12 +87,8 @@ class PluginRun:
         headers = {"Content-Type": "application/json", **self._trace.headers()}
         if binding.credential:
             headers.update([binding.credential.header_for(url)])
-        reply = send(
-            Request("POST", url, headers, body),
-            deadline=min(self._deadline, monotonic() + binding.plugin.timeout_milliseconds / 1000),
-            max_bytes=MAX_BYTES,
-            cancellation=self._cancellation,
-        )
+        deadline = min(self._deadline, monotonic() + binding.plugin.timeout_milliseconds / 1000)
+        reply = await self._http.send_before(deadline, Request("POST", url, headers, body), MAX_BYTES)
         if not 200 <= reply.status < 300:
             raise UpstreamError(f"It answered with status {reply.status}.")
         answer = jsonvalue.decode(reply.body, jsonvalue.MAX_RESULT_DEPTH)

@@ -12,7 +12,7 @@ from tools.values import jsonvalue
 class Redaction:
     def __init__(self, result: SourceResult, connector: Connector, fields: tuple[str, ...], has_plugins: bool) -> None:
         self.found: set[str] = set()
-        self._connector, self._fields = connector, fields
+        self._connector, self.fields = connector, fields
         self._selection, self._upstream = result.selection, result.upstream
         self._hidden: list[Any] = []
         self._before_plugins = None
@@ -21,21 +21,19 @@ class Redaction:
 
     def apply(self, value: Any) -> Any:
         """The first value must be the source's own. Later ones are what plugins made of it."""
-        if not self._fields:
-            return value
         if self._selection:
-            redactor = Redactor(self._fields)
+            redactor = Redactor(self.fields)
             value = redactor.redact_part(value, self._selection.document, self._selection.path)
             found, self._hidden, self._selection = redactor.found, redactor.hidden, None
         else:
-            value, found = self._connector.redact(value, self._fields)
+            value, found = self._connector.redact(value, self.fields)
         self.found |= found
         return value
 
     def upstream(self, body: bytes, arguments: dict[str, Any]) -> Upstream | None:
         """What may be passed on beside the finished result."""
         upstream, before = self._upstream, self._before_plugins
-        if not (upstream and upstream.is_news and (self._fields or before)):
+        if not (upstream and upstream.is_news and (self.fields or before)):
             return upstream
         changed = before if before and before != body else b""
-        return filtered(upstream, self._hidden, changed, body, partial(mentions, fields=self._fields), arguments)
+        return filtered(upstream, self._hidden, changed, body, partial(mentions, fields=self.fields), arguments)

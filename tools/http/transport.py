@@ -1,26 +1,23 @@
-"""One HTTP exchange: pooled, bounded in size and time, with no redirects, cookies or proxies."""
+"""An HTTP request, its reply, and the ways in which the exchange can break."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
-from tools.cancellation import Cancellation
-from tools.connectors import eventloop
+from msgspec import Struct
+
 from tools.errors import UpstreamError, UpstreamUnreachable
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     method: str
     url: str
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
     body: bytes | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Struct, frozen=True):
     status: int
     # Names are in lower case, and a repeated header's values are joined.
-    headers: Mapping[str, str]
+    headers: dict[str, str]
     body: bytes
     # False if only the closing of the connection marked the body's end, so that it may have been cut short.
     is_framed: bool = True
@@ -36,9 +33,3 @@ class BrokenReply(UpstreamError):
 
 class ConnectionFailed(UpstreamUnreachable):
     """The connection could not be made, or broke before the reply was whole."""
-
-
-def send(request: Request, *, deadline: float, max_bytes: int, cancellation: Cancellation | None = None) -> Reply:
-    from tools.http.client import exchange  # Slow to import, and most commands send nothing.
-
-    return eventloop.run(exchange(request, max_bytes), deadline, cancellation)

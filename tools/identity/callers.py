@@ -6,7 +6,7 @@ from math import inf
 from typing import Any, Protocol
 
 from tools.control import topics
-from tools.control.state import state
+from tools.control.state import ControlState
 from tools.errors import AuthorizationDenied, NotFound
 from tools.keys import keyed_digest
 from tools.manifests.kinds import PRODUCTION, GroupSpec, PrincipalSpec, address
@@ -50,7 +50,7 @@ class Caller:
 class Login(Protocol):
     """A credential that can be resolved again, since rights may change while a call waits."""
 
-    def caller(self, *, fresh: bool = False) -> Caller:
+    async def caller(self, state: ControlState, *, fresh: bool = False) -> Caller:
         """`fresh` reads the database instead of memory. Call `state.sync` first."""
 
 
@@ -62,12 +62,12 @@ class Impersonation:
     operator: str
     environment: str = PRODUCTION
 
-    def caller(self, *, fresh: bool = False) -> Caller:
+    async def caller(self, state: ControlState, *, fresh: bool = False) -> Caller:
         def load(read: set[str]) -> Caller | None:
             spec = load_principal(self.principal, read)
             return load_caller(self.principal, spec, self.environment, ["mcp"], self.operator, read) if spec else None
 
-        if caller := state.load(self, load, fresh=fresh):
+        if caller := await state.load(self, load, fresh=fresh):
             return caller
         raise NotFound(f"There is no active principal named {self.principal}.")
 

@@ -1,8 +1,9 @@
 """Callers that an identity provider vouches for."""
 
 import hashlib
-import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 from cachetools import LRUCache
 
 from tools.control import topics
-from tools.control.state import state
+from tools.control.state import ControlState
 from tools.errors import AuthenticationFailed
+from tools.http.client import HttpClient
 from tools.identity.callers import JWT_PREFIX, Caller, load_caller
-from tools.identity.jwks import key_set
+from tools.identity.jwks import KeySet
 from tools.identity.revocations import is_revoked
 from tools.manifests import kinds
 from tools.manifests.parsing import FieldError, convert
@@ -41,41 +43,50 @@ class _Verified:
     identity: bytes
     expires_at: float
 
-    def still_holds(self) -> bool:
-        spec = self.provider.spec
-        return self.provider in providers() and self.key in key_set(spec.jwks_url).candidates(
-            self.key.get("kid"), spec.jwks_cache_seconds
-        )
 
+class Verifier:
+    """Checks signatures, and remembers each JWT that passed for as long as its provider and key stand."""
 
-_verified: LRUCache[bytes, _Verified] = LRUCache(10_000)
-_verified_lock = threading.Lock()
+    def __init__(self, http: HttpClient) -> None:
+        self._http = http
+        self._verified: LRUCache[bytes, _Verified] = LRUCache(10_000)
+        self._key_sets: LRUCache[str, KeySet] = LRUCache(256)
+
+    async def verify(self, token: str, accepted: list[kinds.IdentityProvider]) -> _Verified:
+        digest = hashlib.sha256(token.encode()).digest()
+        known = self._verified.get(digest)
+        if known and known.provider in accepted and known.key in await self._keys(known.provider, known.key.get("kid")):
+            return known
+        header, provider = _read_unverified(token, accepted)
+        verified = _check_signature(token, header["alg"], provider, await self._keys(provider, header.get("kid")))
+        self._verified[digest] = verified
+        return verified
+
+    async def _keys(self, provider: kinds.IdentityProvider, key_id: str | None) -> list[dict[str, Any]]:
+        url = provider.spec.jwks_url
+        if url not in self._key_sets:
+            self._key_sets[url] = KeySet(url, self._http)
+        return await self._key_sets[url].candidates(key_id, provider.spec.jwks_cache_seconds)
 
 
 class Jwt:
-    __slots__ = ("_token",)
+    __slots__ = ("_token", "_verifier")
 
-    def __init__(self, token: str) -> None:
-        self._token = token
+    def __init__(self, token: str, verifier: Verifier) -> None:
+        self._token, self._verifier = token, verifier
 
-    def caller(self, *, fresh: bool = False) -> Caller:
-        digest = hashlib.sha256(self._token.encode()).digest()
-        with _verified_lock:
-            verified = _verified.get(digest)
-        if verified is None or not verified.still_holds():
-            verified = _verify(self._token)
-            with _verified_lock:
-                _verified[digest] = verified
+    async def caller(self, state: ControlState, *, fresh: bool = False) -> Caller:
+        verified = await self._verifier.verify(self._token, await providers(state))
         if verified.expires_at <= time.time():
             raise AuthenticationFailed("The JWT has expired.")
         key, load = ("jwt", verified.identity), partial(_load, verified)
-        if caller := state.load(key, load, fresh=True) if fresh else state.recall(key, load):
+        if caller := await (state.load(key, load, fresh=True) if fresh else state.recall(key, load)):
             return caller
         raise AuthenticationFailed("This login was ended, or its subject disabled.")
 
 
-def providers() -> list[kinds.IdentityProvider]:
-    return state.recall(topics.PROVIDERS, _load_providers)
+async def providers(state: ControlState) -> list[kinds.IdentityProvider]:
+    return await state.recall(topics.PROVIDERS, _load_providers)
 
 
 def _load_providers(read: set[str]) -> list[kinds.IdentityProvider]:
@@ -83,18 +94,41 @@ def _load_providers(read: set[str]) -> list[kinds.IdentityProvider]:
     return [row.manifest for row in IdentityProvider.objects.order_by("name")]
 
 
-def _verify(token: str) -> _Verified:
+@contextmanager
+def _plain_errors() -> Iterator[None]:
     import jwt  # Slow to import, and most commands never see a JWT.
+
+    try:
+        yield
+    except jwt.ExpiredSignatureError:
+        raise AuthenticationFailed("The JWT has expired.") from None
+    except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError):
+        raise AuthenticationFailed("The JWT is not valid.") from None
+
+
+def _read_unverified(
+    token: str, accepted: list[kinds.IdentityProvider]
+) -> tuple[dict[str, Any], kinds.IdentityProvider]:
+    import jwt
 
     if len(token) > MAX_TOKEN_LENGTH:
         raise AuthenticationFailed("The JWT is longer than 16 KiB.")
-    try:
+    with _plain_errors():
         unverified = jwt.decode_complete(token, options={"verify_signature": False})
-        header, provider = unverified["header"], _provider_of(unverified["payload"])
-        spec, algorithm = provider.spec, header.get("alg")
-        if algorithm not in spec.algorithms:
-            raise AuthenticationFailed("The JWT's algorithm is not allowed.")
-        for key in key_set(spec.jwks_url).candidates(header.get("kid"), spec.jwks_cache_seconds):
+        header, provider = unverified["header"], _provider_of(unverified["payload"], accepted)
+    if header.get("alg") not in provider.spec.algorithms:
+        raise AuthenticationFailed("The JWT's algorithm is not allowed.")
+    return header, provider
+
+
+def _check_signature(
+    token: str, algorithm: str, provider: kinds.IdentityProvider, keys: list[dict[str, Any]]
+) -> _Verified:
+    import jwt
+
+    spec = provider.spec
+    with _plain_errors():
+        for key in keys:
             if key.get("alg", algorithm) != algorithm:
                 continue
             try:
@@ -112,15 +146,11 @@ def _verify(token: str) -> _Verified:
             claimed = _map_claims(claims, spec)
             identity = hashlib.sha256(jsonvalue.canonical([provider, claimed])).digest()
             return _Verified(provider, key, claimed, identity, float(claims["exp"]))
-    except jwt.ExpiredSignatureError:
-        raise AuthenticationFailed("The JWT has expired.") from None
-    except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError):
-        raise AuthenticationFailed("The JWT is not valid.") from None
     raise AuthenticationFailed("The JWT is not signed with one of its issuer's keys.")
 
 
-def _provider_of(claims: dict[str, Any]) -> kinds.IdentityProvider:
-    for provider in providers():
+def _provider_of(claims: dict[str, Any], accepted: list[kinds.IdentityProvider]) -> kinds.IdentityProvider:
+    for provider in accepted:
         if provider.spec.issuer == claims.get("iss") and provider.spec.audience in _listed(claims.get("aud")):
             return provider
     raise AuthenticationFailed("The JWT's issuer or audience is not accepted here.")

@@ -3,11 +3,11 @@
 from django.conf import settings
 
 from tools.identity.callers import Login
-from tools.identity.jwts import Jwt
+from tools.identity.jwts import Jwt, Verifier
 from tools.identity.tokens import ApiToken
 
 
-def login_for(token: str) -> Login:
+def login_for(token: str, verifier: Verifier) -> Login:
     if token.count(".") == 2 and token != settings.API_AUTH_TOKEN:
-        return Jwt(token)
+        return Jwt(token, verifier)
     return ApiToken(token)

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from tools.control import topics
 from tools.control.changes import change
-from tools.control.state import state
+from tools.control.state import ControlState
 from tools.credentials import has_control_character
 from tools.errors import AuthenticationFailed, NotFound, ValidationFailed
 from tools.identity.callers import BOOTSTRAP, SCOPES, Caller, load_caller, load_principal, resolve_roles
@@ -33,10 +33,10 @@ class ApiToken:
     def __init__(self, secret: str) -> None:
         self._digest = _digest(secret)
 
-    def caller(self, *, fresh: bool = False) -> Caller:
+    async def caller(self, state: ControlState, *, fresh: bool = False) -> Caller:
         caller: Caller | None = None if fresh else state.memo.get(self._digest)
         if caller is None:
-            caller = state.load(self._digest, self._load, fresh=fresh)
+            caller = await state.load(self._digest, self._load, fresh=fresh)
         if caller is None or caller.expires_at <= time.time():
             raise AuthenticationFailed("The token is unknown, expired or revoked.")
         return caller

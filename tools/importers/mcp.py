@@ -1,9 +1,11 @@
 """Proposes a manifest for each tool that an MCP server lists."""
 
+import asyncio
 from typing import Any
 
+from tools.access.context import ExecutionContext
 from tools.access.grants import source_context
-from tools.connectors.mcp import calls
+from tools.connectors.mcp.client import McpSourceClient
 from tools.errors import NotFound
 from tools.importers.drafts import Destination, Draft, Unsupported, present
 from tools.importers.policy import Policy
@@ -18,7 +20,7 @@ def import_mcp(destination: Destination, policy: Policy) -> Draft:
         raise NotFound(f"Source/{destination.source} does not exist.", "Apply it first, or give --url.")
     security = destination.credential_ref and {"authType": "bearer", "credentialRef": destination.credential_ref}
     draft = Draft(destination, policy, {"type": "mcp", "url": destination.url, "security": security})
-    listed = {tool["name"]: tool for tool in calls.list_tools(source_context(draft.source), LIST_SECONDS)[1]}
+    listed = {tool["name"]: tool for tool in asyncio.run(_list_tools(source_context(draft.source)))}
     names = draft.name_tools({name: name for name in listed})
     for name, tool in listed.items():
         annotations = _annotations(tool)
@@ -47,3 +49,11 @@ def _annotations(tool: dict[str, Any]) -> dict[str, Any]:
     given = tool.get("annotations") or {}
     hints = {hint: given[hint] for hint in _HINTS if isinstance(given.get(hint), bool)}
     return present({"title": tool.get("title") or given.get("title")}) | hints
+
+
+async def _list_tools(context: ExecutionContext) -> list[dict[str, Any]]:
+    client = McpSourceClient()
+    try:
+        return (await client.list_tools(context, LIST_SECONDS))[1]
+    finally:
+        await client.close()

@@ -10,6 +10,7 @@ API_VERSION = "erpbridge.io/v1"
 DEFAULT_TENANT = "default"
 DEFAULT_TYPE = "http"
 PRODUCTION = "production"
+DEFAULT_CONCURRENCY = 64
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$(?!\n)"
 
 Name = Annotated[str, Meta(pattern=NAME_PATTERN, description="up to 128 letters, digits, `_`, `.` and `-`")]
@@ -194,7 +195,7 @@ class SourceSpec(Shape, frozen=True):
     environments: dict[Name, Environment] = {}
     security: Auth = Auth()
     identity: Identity = Identity()
-    max_concurrency: Annotated[int, Meta(ge=1, le=512)] = 64
+    max_concurrency: Annotated[int, Meta(ge=1, le=512)] = DEFAULT_CONCURRENCY
 
     @classmethod
     def of(cls, source: "SourceSpec | None") -> Self:

@@ -9,8 +9,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from cachegov.audit import reading
-from cachegov.audit.explain import explain
-from cachegov.stats.workers import roll_call
 from toolplane.api.management import replies
 from toolplane.api.management.inputs import Query, optional_text, page_limit
 from toolplane.api.management.views import ManagementView
@@ -56,7 +54,7 @@ class AuditListView(ManagementView):
         """Audit records, newest first"""
         records = reading.search({name: value for name, value in self.query.items() if name in reading.FILTERS})
         if not self.query.get("cursor"):
-            roll_call()
+            self.runtime.operations.roll_call()
         paginator = self.pagination_class()
         page = paginator.paginate_queryset(records, request, self)
         return paginator.get_paginated_response([reading.describe(record) for record in page])
@@ -68,7 +66,7 @@ class AuditRecordView(ManagementView):
     @extend_schema(operation_id="getAudit", responses=replies.ExplainedAuditRecord)
     def get(self, request: Request, request_id: str) -> Response:
         """One request's record"""
-        record = reading.get_record(request_id)
-        return Response(
-            reading.describe(record, reading.find_origin(record)) | {"explanation": explain(record).summary}
-        )
+        record = self.runtime.operations.get_record(request_id)
+        explanation = self.runtime.operations.explain(record)
+        origin = explanation.related if record.origin_id else None
+        return Response(reading.describe(record, origin) | {"explanation": explanation.summary})

@@ -6,7 +6,6 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
-from toolplane import pipeline
 from toolplane.web import access
 from tools.identity.callers import Caller, Login
 
@@ -16,9 +15,10 @@ class BearerAuthentication(BaseAuthentication):
 
     def authenticate(self, request: Request) -> tuple[Caller, Login]:
         access.check_origin(request.headers.get("Origin"))
-        login = access.bearer_login(request.headers.get("Authorization"))
         assert request.parser_context
-        return pipeline.sign_in(login, request.parser_context["view"].record), login
+        view = request.parser_context["view"]
+        login = access.bearer_login(request.headers.get("Authorization"), view.runtime.verifier)
+        return view.runtime.portal.run(view.runtime.pipeline.sign_in(login, view.record)), login
 
 
 class HasScope(BasePermission):

@@ -8,7 +8,6 @@ from rest_framework.response import Response
 
 from cachegov.invalidation import flush
 from cachegov.models import FlushJob
-from cachegov.stats.totals import current_stats
 from toolplane.api.management import replies
 from toolplane.api.management.inputs import Flag, Query, optional_text
 from toolplane.api.management.views import ManagementView
@@ -21,7 +20,7 @@ class StatsView(ManagementView):
     @extend_schema(operation_id="cacheStats", responses=replies.CacheStats)
     def get(self, request: Request) -> Response:
         """The cache's figures"""
-        return Response(current_stats().document())
+        return Response(self.runtime.operations.statistics.current().document())
 
 
 class FlushQuery(Query):
@@ -40,7 +39,7 @@ class FlushView(ManagementView):
         """Flush a tool, a module, a tenant or all"""
         given = self.query
         selection = flush.select(given.get("tool"), given.get("module"), given["all"], given.get("tenant"))
-        flushed = flush.flush(selection, self.actor)
+        flushed = self.runtime.operations.flusher.flush(selection, self.actor)
         answer: dict[str, Any] = {"status": "ok", "deleted": flushed.deleted}
         return Response(answer if flushed.deleted is not None else answer | {"job": flushed.job.pk})
 

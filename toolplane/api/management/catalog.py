@@ -20,8 +20,6 @@ class ToolQuery(Query):
 
 
 class ToolListView(AuditedView):
-    """Pages come from the catalog in memory, so this waits for no turn at the database."""
-
     audit_action, scope = "list", "mcp"
     query_serializers = {"GET": ToolQuery}
 
@@ -30,9 +28,9 @@ class ToolListView(AuditedView):
         """The tools that the caller may call"""
         given = self.query
         query = discovery.ToolQuery(given.get("module") or None, given.get("q"), given.get("cursor"), given["limit"])
-        page, cached = discovery.list_tools(self.caller, query)
-        self.record.outcome = "hit" if cached else "miss"
+        page, cached = self.runtime.portal.run(self.runtime.discovery.list_tools(self.caller, query))
+        self.record.note_listing(cached=cached)
         return Response(
             {"tools": msgspec.Raw(page.tools), "nextCursor": page.next_cursor},
-            headers={"Cache-Status": provenance.cache_status(self.record)},
+            headers={"Cache-Status": provenance.listing_status(cached=cached)},
         )

@@ -6,7 +6,6 @@ from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.settings import api_settings
 
-from toolplane import pipeline
 from toolplane.web import access
 from tools.errors import GatewayError, MethodNotAllowed, ValidationFailed
 
@@ -15,7 +14,7 @@ def handle_exception(exception: Exception, context: dict[str, Any]) -> Response 
     view, error = context["view"], _translate(exception)
     # The routes that need no token keep no record.
     if record := getattr(view, "record", None):
-        error = pipeline.record_failure(record, error)
+        error = record.fail(error)
     if not isinstance(error, GatewayError):
         return None
     headers = access.error_headers(error, view.request.headers.get("Authorization"), view.public_url)

@@ -67,7 +67,4 @@ class ManifestParser(BaseParser):
 
 
 def _read(stream: IO[bytes], context: Mapping[str, Any], limit: int) -> bytes:
-    body = bodies.read_bytes(stream.read, context["request"].META.get("CONTENT_LENGTH"), limit)
-    # A client could otherwise sign in, outlast its own revocation, and only then say what it wants.
-    context["view"].sign_in_again()
-    return body
+    return bodies.read_bytes(stream.read, context["request"].META.get("CONTENT_LENGTH"), limit)

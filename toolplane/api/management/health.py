@@ -4,12 +4,9 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from cachegov.audit import trail
-from cachegov.backend import backend
 from cachegov.store.base import StoreUnavailable
 from toolplane.api.management import replies
 from toolplane.api.management.views import OpenView
-from tools.control.state import state
 from tools.errors import GatewayError, ValidationFailed
 from tools.identity.jwts import providers
 
@@ -27,11 +24,11 @@ class ReadyView(OpenView):
     @extend_schema(operation_id="ready", responses={200: replies.Readiness, 503: replies.Readiness})
     def get(self, request: Request) -> Response:
         """Whether this server can answer calls"""
-        checks = {}
+        runtime, checks = self.runtime, {}
         for name, check in (
-            ("database", state.sync),
-            ("audit", trail.spool.check),
-            ("cache", backend().store.key_count),
+            ("database", lambda: runtime.portal.run(runtime.state.sync())),
+            ("audit", runtime.trail.spool.check),
+            ("cache", lambda: runtime.portal.run(runtime.cache.store.key_count())),
         ):
             try:
                 check()
@@ -51,12 +48,13 @@ class ProtectedResourceView(OpenView):
     def get(self, request: Request, resource: str = "") -> Response:
         if not self.public_url:
             raise ValidationFailed("This Host is not known.", "The operator should set TOOLPLANE_PUBLIC_URL.")
-        state.sync()
+        portal, state = self.runtime.portal, self.runtime.state
+        portal.run(state.sync())
         return Response(
             {
                 "resource": self.public_url + resource,
                 "resource_name": "ToolPlane",
-                "authorization_servers": sorted({provider.spec.issuer for provider in providers()}),
+                "authorization_servers": sorted({provider.spec.issuer for provider in portal.run(providers(state))}),
                 "bearer_methods_supported": ["header"],
             }
         )

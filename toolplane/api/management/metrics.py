@@ -12,7 +12,7 @@ from rest_framework.request import Request
 
 from cachegov.models import FlushIntent, FlushJob, LatencyBucket, Rollup
 from cachegov.stats import rollups
-from cachegov.stats.totals import current_stats
+from cachegov.stats.totals import Stats
 from toolplane.api.management.views import ManagementView
 
 
@@ -22,12 +22,18 @@ class MetricsView(ManagementView):
     @extend_schema(operation_id="metrics", responses={(200, "text/plain"): str})
     def get(self, request: Request) -> HttpResponse:
         """Prometheus metrics"""
-        return HttpResponse(generate_latest(_Installation()), content_type=CONTENT_TYPE_LATEST)
+        return HttpResponse(
+            generate_latest(_Installation(self.runtime.operations.statistics.current())),
+            content_type=CONTENT_TYPE_LATEST,
+        )
 
 
 class _Installation(Collector):
+    def __init__(self, stats: Stats) -> None:
+        self._stats = stats
+
     def collect(self) -> Iterator[Metric]:
-        stats = current_stats()
+        stats = self._stats
         totals = Rollup.objects.filter(span=rollups.ALL_TIME)
         calls = CounterMetricFamily("toolplane_calls", "Tool calls.", labels=["outcome"])
         for outcome, count in stats.calls.items():

@@ -1,26 +1,25 @@
 """The three kinds of view: open to all, needing a token, and using the control database."""
 
-from contextlib import ExitStack
 from typing import Any, ClassVar, cast
 
 from django.http import HttpRequest, HttpResponseBase
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from cachegov.audit import trail
-from cachegov.audit.record import new_record
-from toolplane import pipeline
 from toolplane.api.management.formats import ChunkedRequest
 from toolplane.api.management.inputs import Query
+from toolplane.runtime import Runtime
 from toolplane.web import access
-from tools.control.database import Turns
+from toolplane.web.middleware import runtime_of
 from tools.errors import NotFound
-from tools.identity.callers import Caller, Login
-
-_turns = Turns()
+from tools.identity.callers import Caller
 
 
 class BaseView(APIView):
+    @property
+    def runtime(self) -> Runtime:
+        return runtime_of(self.request)
+
     @property
     def public_url(self) -> str | None:
         request = self.request
@@ -54,8 +53,11 @@ class AuditedView(BaseView):
     def caller(self) -> Caller:
         return cast(Caller, self.request.user)
 
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        self.record = runtime_of(request).trail.begin("rest", self.audit_action)
+        return super().dispatch(request, *args, **kwargs)
+
     def initialize_request(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Request:
-        self.record = new_record("rest", self.audit_action)
         context = self.get_parser_context(request)
         return ChunkedRequest(
             request, self.get_parsers(), self.get_authenticators(), self.get_content_negotiator(), context
@@ -70,14 +72,9 @@ class AuditedView(BaseView):
     def admit(self, request: Request) -> None:
         """Runs once the caller has signed in and holds the scope."""
 
-    def sign_in_again(self) -> None:
-        """Call it after any wait, during which rights may have changed."""
-        self.request.user = pipeline.sign_in(cast(Login, self.request.auth), self.record)  # type: ignore[assignment]
-        self.check_permissions(self.request)
-
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
         try:
-            trail.write_success(self.record, response.status_code)
+            self.record.succeed(response.status_code)
         except Exception as error:
             response = self.handle_exception(error)
         response["X-Request-Id"] = self.record.id
@@ -85,7 +82,7 @@ class AuditedView(BaseView):
 
 
 class ManagementView(AuditedView):
-    """Uses the control database from the request's own thread, so only a few run at a time."""
+    """Does nothing unless its audit record can be written."""
 
     scope = "admin"
 
@@ -93,15 +90,9 @@ class ManagementView(AuditedView):
     def actor(self) -> str:
         return f"api:{self.caller.principal} ({self.caller.via})"
 
-    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        with ExitStack() as self._held:
-            return super().dispatch(request, *args, **kwargs)
-
     def admit(self, request: Request) -> None:
-        trail.reserve(self.record)
-        self._held.enter_context(_turns.take())
-        self.sign_in_again()
-        self.record.action = f"{self.audit_action}:{str(request.method).lower()[:10]}"
+        self.record.reserve()
+        self.record.note_action(f"{self.audit_action}:{str(request.method).lower()[:10]}")
 
 
 class NoRouteView(AuditedView):

@@ -6,11 +6,8 @@ from django.conf import settings
 from tqdm import tqdm
 
 from cachegov.audit import reading
-from cachegov.audit.explain import explain
 from cachegov.invalidation import flush
 from cachegov.models import FlushJob
-from cachegov.stats.totals import current_stats
-from cachegov.stats.workers import roll_call
 from toolplane.management.base import GatewayCommand
 
 # The flush already holds, so the command does not wait for ever for a Celery worker that is not there.
@@ -33,18 +30,18 @@ class Command(GatewayCommand):
 
     def stats(self, **options: Any) -> None:
         """Entries, memory and outcomes."""
-        document = current_stats().document()
+        document = self.runtime.operations.statistics.current().document()
         self.show({"status": document["status"], **document["stats"]} if self.format == "table" else document)
 
     def flush(self, **options: Any) -> None:
         """Flushes a tool, a module, a tenant or everything."""
         selection = flush.select(options["tool"], options["module"], options["all"], options["tenant"])
-        flushed = flush.flush(selection, self.actor)
+        flushed = self.runtime.operations.flusher.flush(selection, self.actor)
         job = flushed.job
         answer: dict[str, Any] = {"status": "ok"}
         if not settings.REDIS_URL:
             # The entries are in the servers' memory, and each server adds what it deleted to the job.
-            roll_call()
+            self.runtime.operations.roll_call()
             job.refresh_from_db()
         elif flushed.deleted is None:
             answer["job"] = job.pk
@@ -56,8 +53,8 @@ class Command(GatewayCommand):
 
     def explain(self, **options: Any) -> None:
         """Why a request was a hit, a miss, coalesced or bypassed."""
-        record = reading.get_record(options["request_id"])
-        explanation = explain(record)
+        record = self.runtime.operations.get_record(options["request_id"])
+        explanation = self.runtime.operations.explain(record)
         related = explanation.related
         verdict = {
             "explanation": explanation.summary,
@@ -72,7 +69,7 @@ class Command(GatewayCommand):
             while not job.finished_at and time.monotonic() - moved_at < PATIENCE_SECONDS:
                 time.sleep(0.1)
                 examined = job.examined
-                flush.resume_stalled_jobs()
+                self.runtime.operations.flusher.resume_stalled_jobs()
                 job.refresh_from_db()
                 if job.examined != examined:
                     moved_at = time.monotonic()

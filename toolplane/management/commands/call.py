@@ -3,7 +3,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from cachegov.invalidation import intents
-from cachegov.jobs import background
+from cachegov.outcome import CallOptions
 from toolplane.management.base import MAX_SHOWN_DEPTH, GatewayCommand
 from toolplane.trial import call_as
 from tools.errors import ValidationFailed
@@ -32,12 +32,8 @@ class Command(GatewayCommand):
             raise ValidationFailed("--arguments must be a JSON object.")
         intents.settle_due()
         login = Impersonation(options["principal"], self.actor, options["environment"])
-        try:
-            answer = call_as(
-                login, "command", options["tool"], arguments, role=options["role"], no_cache=options["no_cache"]
-            )
-        finally:
-            background.finish()
+        chosen = CallOptions(options["role"], no_cache=options["no_cache"])
+        answer = self.runtime.portal.run(call_as(self.runtime, login, "command", options["tool"], arguments, chosen))
         said = {"upstream": answer.upstream} if answer.upstream else {}
         if self.format == "table":
             self.stdout.write(jsonvalue.pretty(answer.result) + "\n\n")

@@ -1,3 +1,4 @@
+import asyncio
 import fcntl
 import os
 import secrets
@@ -77,7 +78,7 @@ class Command(GatewayCommand):
 
         def guide() -> None:
             try:
-                tour.run_tour(url, stops, issued, self._say)
+                asyncio.run(tour.run_tour(url, stops, issued, self._say))
             except GatewayError as error:
                 self.stderr.write(f"Error: {error.message}")
             self._say(

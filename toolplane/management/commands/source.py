@@ -6,7 +6,7 @@ from toolplane.management.base import GatewayCommand
 from tools.connectors import connector_for
 from tools.connectors.base import Tracking
 from tools.errors import GatewayError, ValidationFailed
-from tools.execution.sources import check_source, get_source
+from tools.execution.inspection import check_source, get_source
 from tools.manifests.kinds import PRODUCTION
 
 

@@ -4,9 +4,6 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from cachegov.audit.record import new_record
-from cachegov.jobs.background import Background
-from toolplane import pipeline
 from toolplane.management.base import GatewayCommand
 from toolplane.mcp.stdio import StdioServer
 from tools.errors import AuthenticationFailed
@@ -15,6 +12,7 @@ from tools.identity.logins import login_for
 
 class Command(GatewayCommand):
     help = "Serves MCP over standard input and output, as the token in TOOLPLANE_TOKEN."
+    serves = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         view = parser.add_mutually_exclusive_group()
@@ -25,13 +23,9 @@ class Command(GatewayCommand):
         token = os.environ.get("TOOLPLANE_TOKEN", "").strip()
         if not token:
             raise AuthenticationFailed("TOOLPLANE_TOKEN is not set.", "Make one with `toolplane token create`.")
-        login = login_for(token)
+        runtime = self.runtime
+        login = login_for(token, runtime.verifier)
         # A client shows a failure to start, but may hide an error in a reply.
-        pipeline.sign_in(login, new_record("stdio", "message")).check_scope("mcp")
+        runtime.portal.run(runtime.pipeline.sign_in(login, runtime.trail.begin("stdio", "message"))).check_scope("mcp")
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        background = Background()
-        background.start()
-        try:
-            StdioServer(login, sys.stdout.buffer, options["module"], options["search"]).serve(sys.stdin.buffer)
-        finally:
-            background.stop()
+        StdioServer(runtime, login, sys.stdout.buffer, options["module"], options["search"]).serve(sys.stdin.buffer)

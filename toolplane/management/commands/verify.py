@@ -1,7 +1,6 @@
 from typing import Any
 
 from cachegov.audit.verify import verify
-from cachegov.stats.workers import roll_call
 from toolplane.management.base import GatewayCommand
 from tools.errors import GatewayError
 
@@ -10,7 +9,7 @@ class Command(GatewayCommand):
     help = "Audits the stored records for reuse across a boundary, and fails if it finds any."
 
     def run(self, **options: Any) -> None:
-        roll_call()
+        self.runtime.operations.roll_call()
         run = verify()
         counts = {"checked": run.checked, "unverifiable": run.unverifiable, "violationCount": run.violation_count}
         self.show(counts if self.format == "table" else counts | {"violations": run.violations})

@@ -20,7 +20,12 @@ def apparent_age(reply: Reply) -> float:
 
 
 def source_time(reply: Reply) -> str | None:
-    moment = _sent_at(reply)
+    return _as_rfc_3339(reply.headers.get("date", ""))
+
+
+@lru_cache(maxsize=16)
+def _as_rfc_3339(date: str) -> str | None:
+    moment = _parse(date)
     return None if moment is None else moment.isoformat().replace("+00:00", "Z")
 
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs, parse_qsl, unquote, urljoin, urlsplit
+
+from msgspec import Struct
 
 from tools.connectors.base import Call
 from tools.connectors.http.positions import COUNT, Rest, is_position, parameters_in, rest_after
@@ -16,11 +17,15 @@ from tools.http.transport import Reply, Request
 from tools.values import jsonvalue
 
 _RANGE_OF_ROWS = re.compile(r"(?!bytes)[^/]*?(?:-([0-9]{1,18}))?/([0-9]{1,18})")
+# Every place where a link or a total is looked for below. Most replies have none of them.
+_PAGING_HEADERS = frozenset({"link", "content-range", "x-total-count", "x-total"})
+_PAGING_MEMBERS = frozenset(
+    {"d", "links", "next", *(prefix + name for prefix in ("@odata.", "@", "odata.") for name in ("nextLink", "count"))}
+)
 _ADDRESS = re.compile(r"https?://|[/?]")
 
 
-@dataclass(frozen=True, slots=True)
-class Paging:
+class Paging(Struct, frozen=True):
     total: int | None
     rest: Rest
     next: dict[str, Any] | None = None
@@ -32,6 +37,12 @@ class Paging:
 
 def paging_of(call: Call, request: Request, reply: Reply, document: Any, value: Any) -> Paging:
     headers, members = reply.headers, document if isinstance(document, dict) else {}
+    if (
+        reply.status != 206
+        and headers.keys().isdisjoint(_PAGING_HEADERS)
+        and members.keys().isdisjoint(_PAGING_MEMBERS)
+    ):
+        return Paging(None, Rest.NONE)
     links = _links_in_body(members) | links_in(headers.get("link", ""))
     span = _RANGE_OF_ROWS.fullmatch(headers.get("content-range", ""))
     counts = (

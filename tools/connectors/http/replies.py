@@ -15,6 +15,7 @@ from tools.values import jsonpath, jsonvalue
 _OPENS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _OPENS_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body)\b", re.IGNORECASE)
 _HAS_HTML = re.compile(rb"<(html|head|body|form|meta|script)\b", re.IGNORECASE)
+_UNREAD = object()
 
 
 class Unreadable(UpstreamError):
@@ -25,29 +26,28 @@ class Body:
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
         self.media_type, self._charset = _parse_content_type(reply.headers.get("content-type", ""))
+        self.is_utf8 = self._charset == "utf-8"
         self._says_json = self.media_type.endswith(("/json", "+json"))
+        # The value, or why there is none. It is parsed only if it may be JSON, or if the tool needs it to be.
+        self._json = self._parse() if self._says_json or _OPENS_JSON.match(reply.body) else _UNREAD
+        # The JSON object or array that the body is, whatever its label says. Otherwise None.
+        self.document: Any = self._json if isinstance(self._json, dict | list) else None
 
     def value(self, *, structured: bool = False) -> Any:
         """JSON, text or, for bytes that are neither, base64. `structured` takes JSON whatever the media type says."""
         data = self._reply.body
         if not data:
             return "" if self.media_type.startswith("text/") and self._reply.status != 204 and not structured else None
-        if self._says_json or structured:
-            if isinstance(self._parsed, jsonvalue.InvalidJson):
-                problem = "is an HTML page, such as a login page" if self.is_page else self._parsed
+        if self._says_json or structured or not self.media_type:
+            parsed = self._parse() if self._json is _UNREAD else self._json
+            if not isinstance(parsed, jsonvalue.InvalidJson):
+                return parsed
+            if self._says_json or structured:
+                problem = "is an HTML page, such as a login page" if self.is_page else parsed
                 raise Unreadable(f"The source's reply {problem}.")
-            return self._parsed
-        if not self.media_type and not isinstance(self._parsed, jsonvalue.InvalidJson):
-            return self._parsed
         if self.text is None:
             return {"contentType": self.media_type, "encoding": "base64", "value": base64.b64encode(data).decode()}
         return self.text
-
-    @cached_property
-    def document(self) -> Any:
-        """The JSON object or array that the body is, whatever its label says. Otherwise None."""
-        may_be_json = self._says_json or _OPENS_JSON.match(self._reply.body)
-        return self._parsed if may_be_json and isinstance(self._parsed, dict | list) else None
 
     @cached_property
     def text(self) -> str | None:
@@ -80,14 +80,13 @@ class Body:
         content_type = self.media_type or "application/octet-stream"
         return {"status": self._reply.status, "contentType": content_type, "body": body}
 
-    @cached_property
-    def _parsed(self) -> Any:
-        """The value, or why there is none. JSON is UTF-8 (RFC 8259), so its label counts only if it is not."""
+    def _parse(self) -> Any:
+        """JSON is UTF-8 (RFC 8259), so its label counts only if it is not."""
         data = self._reply.body
         try:
             return jsonvalue.decode(data.removeprefix(codecs.BOM_UTF8), jsonvalue.MAX_RESULT_DEPTH)
         except jsonvalue.InvalidJson as error:
-            if self._charset != "utf-8":
+            if not self.is_utf8:
                 with suppress(ValueError):
                     text = data.decode(self._charset).removeprefix("\ufeff")
                     return jsonvalue.decode(text.encode(), jsonvalue.MAX_RESULT_DEPTH)

@@ -85,43 +85,90 @@ def context_headers(context: ExecutionContext, url: str) -> dict[str, str]:
     return headers
 
 
-def build_request(target: Target, arguments: dict[str, Any]) -> Request:
-    execution = HttpExecution.of(target.tool)
-    template = _url_template(
-        execution.endpoint, target.context.target, target.source and target.source.url, execution.approved_origins
-    )
-    placed: dict[Location, dict[str, Any]] = {"path": {}, "query": {}, "header": {}, "body": {}}
-    _check_undeclared(arguments, target)
-    for name, value in arguments.items():
-        location = location_of(name, execution)
-        if value is not None or location == "body":
-            placed[location][name] = value
+class RequestBuilder:
+    """Works out once what a tool's manifest says about each declared argument."""
 
-    url = _add_query(_fill_slots(template, placed["path"], target), placed["query"], target)
-    if len(url) > MAX_URL_LENGTH:
-        raise ValidationFailed(f"The arguments make a URL of more than {MAX_URL_LENGTH:,} characters.")
-    headers = {"Accept": execution.accept or "application/json, */*;q=0.5"}
-    for name, value in placed["header"].items():
-        text = styles.header_value(value, execution.parameter_styles.get(name))
-        if has_control_character(text):
-            raise _refuse(name, "must not hold a line break or another control character")
-        header = execution.mapping.get(name, name)
-        headers["Accept" if header.lower() == "accept" else header] = text
-    body = _encode_body(placed["body"], execution)
-    if body is not None:
-        headers["Content-Type"] = execution.content_type
-    return Request(execution.method, url, headers | context_headers(target.context, template), body)
+    def __init__(self, tool: ToolSpec) -> None:
+        self._execution = execution = HttpExecution.of(tool)
+        described, mapping = tool.input_schema.get("properties", {}), execution.mapping
+        self._locations = {name: location_of(name, execution) for name in (*described, *mapping)}
+        self._slots = {name: _slot_of(name, execution) for name in self._locations}
+        self._taken = {(location, mapping.get(name, name).casefold()) for name, location in self._locations.items()}
+        self._in_query = {mapping.get(name, name): name for name in described if self._locations[name] == "query"}
+        self._query_keys = set(map(_query_key, self._in_query))
+
+    def build(self, target: Target, arguments: dict[str, Any], more_headers: dict[str, str]) -> Request:
+        execution, context = self._execution, target.context
+        source_url = target.source and target.source.url
+        template = _url_template(execution.endpoint, context.target, source_url, execution.approved_origins)
+        placed: dict[Location, dict[str, Any]] = {"path": {}, "query": {}, "header": {}, "body": {}}
+        for name, value in arguments.items():
+            location = self._locations.get(name) or self._place_undeclared(name)
+            if value is not None or location == "body":
+                placed[location][name] = value
+
+        url = self._fill_slots(template, placed["path"], context) if "{" in template else template
+        if placed["query"]:
+            url = self._add_query(url, placed["query"])
+        if len(url) > MAX_URL_LENGTH:
+            raise ValidationFailed(f"The arguments make a URL of more than {MAX_URL_LENGTH:,} characters.")
+        headers = {"Accept": execution.accept or "application/json, */*;q=0.5"}
+        for name, value in placed["header"].items():
+            text = styles.header_value(value, execution.parameter_styles.get(name))
+            if has_control_character(text):
+                raise _refuse(name, "must not hold a line break or another control character")
+            header = execution.mapping.get(name, name)
+            headers["Accept" if header.lower() == "accept" else header] = text
+        body = _encode_body(placed["body"], execution)
+        if body is not None:
+            headers["Content-Type"] = execution.content_type
+        return Request(execution.method, url, headers | context_headers(context, template) | more_headers, body)
+
+    def _place_undeclared(self, name: str) -> Location:
+        """A server could take an unchecked argument for a checked one, the more so if it ignores case."""
+        location = location_of(name, self._execution)
+        if (location, name.casefold()) in self._taken:
+            raise _refuse(name, "is the upstream's name for another argument")
+        return location
+
+    def _fill_slots(self, template: str, values: dict[str, Any], context: ExecutionContext) -> str:
+        execution = self._execution
+        names = {self._slots.get(name) or _slot_of(name, execution): name for name in values}
+        url, *pieces = _split_at_slots(template)
+        for slot, following in zip(pieces[::2], pieces[1::2], strict=True):
+            if (name := names.get(slot)) is not None:
+                segment = styles.path_segment(slot, values[name], execution.parameter_styles.get(name))
+                if segment in ("", ".", "..") and "?" not in url:
+                    raise _refuse(name, "must not be empty, `.` or `..`")
+            elif (identity := dict(context.slots).get(slot)) is not None:
+                segment = styles.escape(identity)
+            else:
+                raise _refuse(argument_in(slot, execution), "is required")
+            url += segment + following
+        return url
+
+    def _add_query(self, url: str, values: dict[str, Any]) -> str:
+        """A parameter that the endpoint fixes, or that another argument owns, cannot be set a second time."""
+        execution, written = self._execution, []
+        for name, value in values.items():
+            upstream = execution.mapping.get(name, name)
+            for key, text in styles.query_pairs(upstream, value, execution.parameter_styles.get(name)):
+                plain = unquote(key)
+                own = self._in_query.get(upstream) == name and (plain == upstream or plain.startswith(f"{upstream}["))
+                if not own and (_query_key(plain) in self._query_keys or _query_key(plain) in _fixed_keys(url)):
+                    raise _refuse(name, "would set a query parameter that is not its own")
+                written.append(f"{key}={text}")
+        return url + ("&" if "?" in url else "?") + "&".join(written) if written else url
 
 
-def _check_undeclared(arguments: dict[str, Any], target: Target) -> None:
-    """A server could take an unchecked argument for a checked one, the more so if it ignores case."""
-    execution = HttpExecution.of(target.tool)
-    declared = target.tool.input_schema.get("properties", {}).keys() | execution.mapping.keys()
-    if undeclared := arguments.keys() - declared:
-        taken = {(location_of(name, execution), execution.mapping.get(name, name).casefold()) for name in declared}
-        for name in undeclared:
-            if (location_of(name, execution), name.casefold()) in taken:
-                raise _refuse(name, "is the upstream's name for another argument")
+@lru_cache(maxsize=8192)
+def _split_at_slots(template: str) -> list[str]:
+    return SLOT.split(template)
+
+
+@lru_cache(maxsize=16)
+def _fixed_keys(url: str) -> set[str]:
+    return {_query_key(name) for name, _ in parse_qsl(url.partition("?")[2], keep_blank_values=True)}
 
 
 @lru_cache(maxsize=8192)
@@ -145,48 +192,6 @@ def _url_template(endpoint: str | None, base: str, source_url: str | None, appro
 def _slot_of(name: str, execution: HttpExecution) -> str | None:
     slots = (execution.mapping.get(name, name), name)
     return next((slot for slot in slots if f"{{{slot}}}" in (execution.endpoint or "")), None)
-
-
-def _fill_slots(template: str, values: dict[str, Any], target: Target) -> str:
-    execution, identity = HttpExecution.of(target.tool), dict(target.context.slots)
-    names = {_slot_of(name, execution): name for name in values}
-
-    def fill(match: re.Match[str]) -> str:
-        name = names.get(match[1])
-        if name is None and match[1] in identity:
-            return styles.escape(identity[match[1]])
-        if name is None:
-            raise _refuse(argument_in(match[1], execution), "is required")
-        segment = styles.path_segment(match[1], values[name], execution.parameter_styles.get(name))
-        if segment in ("", ".", "..") and "?" not in template[: match.start()]:
-            raise _refuse(name, "must not be empty, `.` or `..`")
-        return segment
-
-    return SLOT.sub(fill, template)
-
-
-def _add_query(url: str, values: dict[str, Any], target: Target) -> str:
-    """A parameter that the endpoint fixes, or that another argument owns, cannot be set a second time."""
-    if not values:
-        return url
-    execution = HttpExecution.of(target.tool)
-    fixed = {_query_key(name) for name, _ in parse_qsl(url.partition("?")[2], keep_blank_values=True)}
-    declared = {
-        execution.mapping.get(name, name): name
-        for name in target.tool.input_schema.get("properties", ())
-        if location_of(name, execution) == "query"
-    }
-    owners = {_query_key(upstream): name for upstream, name in declared.items()}
-    written = []
-    for name, value in values.items():
-        upstream = execution.mapping.get(name, name)
-        for key, text in styles.query_pairs(upstream, value, execution.parameter_styles.get(name)):
-            plain = unquote(key)
-            own = declared.get(upstream) == name and (plain == upstream or plain.startswith(f"{upstream}["))
-            if not own and (_query_key(plain) in fixed or _query_key(plain) in owners):
-                raise _refuse(name, "would set a query parameter that is not its own")
-            written.append(f"{key}={text}")
-    return url + ("&" if "?" in url else "?") + "&".join(written) if written else url
 
 
 def _query_key(name: str) -> str:

@@ -24,8 +24,8 @@ _ABOUT_THE_REST = {
 }
 
 
-def result_of(call: Call, request: Request, reply: Reply, broken: BrokenReply | None = None) -> SourceResult:
-    """With `broken`, only the reply's head arrived."""
+async def result_of(call: Call, request: Request, received: Reply | BrokenReply) -> SourceResult:
+    reply, broken = (received.head, received) if isinstance(received, BrokenReply) else (received, None)
     tool = call.target.tool
     path = HttpExecution.of(tool).response_path
     quoting = reported.Quoting(call.is_filtered, call.target.secrets_in(request.headers))
@@ -33,7 +33,7 @@ def result_of(call: Call, request: Request, reply: Reply, broken: BrokenReply | 
     try:
         _check(call, request, reply, body, quoting)
         try:
-            selection, note = _selection_of(call, reply, body, broken, quoting), ""
+            selection, note = await _selection_of(call, reply, body, broken, quoting), ""
             value = replies.select(selection.document, selection.path)
         except UpstreamError as error:
             note = _excuse(error, call, reply, body, quoting)
@@ -60,15 +60,15 @@ def result_of(call: Call, request: Request, reply: Reply, broken: BrokenReply | 
         next=following,
         note=" ".join(filter(None, notes)) or None,
     )
-    max_age, forbidden = storing.lifetime(reply, tool.cache)
+    max_age, unstorable = storing.verdict(request, reply, body, tool.cache) if tool.cache.enabled else (None, None)
     return SourceResult(
         value,
         truncated=paging.is_truncated,
         source_time=dates.source_time(reply),
         max_age=max_age,
-        unstorable=storing.why_unfinished(request, reply, body) or forbidden,
+        unstorable=unstorable,
         is_pending=reply.status == 202,
-        upstream=upstream.without(quoting.holds_secret, call.arguments),
+        upstream=upstream.without(quoting.holds_secret, call.arguments) if quoting.secrets else upstream,
         selection=selection,
         unprocessed=reply.body if call.process_raw else None,
     )
@@ -77,20 +77,20 @@ def result_of(call: Call, request: Request, reply: Reply, broken: BrokenReply | 
 def _check(call: Call, request: Request, reply: Reply, body: replies.Body, quoting: reported.Quoting) -> None:
     """Raises unless the reply is a success."""
     tool, status = call.target.tool, reply.status
-    if tool.writes and status == 302:
+    if status == 302 and tool.writes:
         # Forms answer so when they have done the work, and login pages when they have not.
         raise OutcomeUnknown("The source answered with a redirect (302).")
     if not (200 <= status < 300 or _is_taken(call, reply)):
         raise refusals.failure(reply, quoting)
     reported.check_success(body.document, HttpExecution.of(tool).error_path, quoting)
-    apparent = reported.apparent_error(body.document)
+    apparent = quoting.secrets and reported.apparent_error(body.document)
     if apparent and not _is_taken(call, reply) and quoting.holds_secret(jsonvalue.as_text(apparent)):
         raise reported.refusal(apparent, quoting)
     if tool.writes and status == 200 and storing.is_unasked_page(request, body) and body.has_markup:
         raise OutcomeUnknown("The source's reply is an HTML page, such as a login page.")
 
 
-def _selection_of(
+async def _selection_of(
     call: Call, reply: Reply, body: replies.Body, broken: BrokenReply | None, quoting: reported.Quoting
 ) -> Selection:
     tool = call.target.tool
@@ -105,8 +105,10 @@ def _selection_of(
         raise broken
     if tool.writes and not reply.body and not call.process_raw:
         return Selection(plain(), None)
-    document = call.process_raw(body.for_plugin(), plain) if call.process_raw else plain()
-    return Selection(quoting.without_secrets(document), path)
+    document = await call.process_raw(body.for_plugin(), plain) if call.process_raw else plain()
+    # Searching the bytes as they came spares most replies a second encoding.
+    is_as_sent = not call.process_raw and body.is_utf8
+    return Selection(quoting.without_secrets(document, reply.body if is_as_sent else None), path)
 
 
 def _excuse(error: UpstreamError, call: Call, reply: Reply, body: replies.Body, quoting: reported.Quoting) -> str:

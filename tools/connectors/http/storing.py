@@ -11,7 +11,13 @@ from tools.manifests.kinds import Cache
 _DIRECTIVE = re.compile(r"""([\w-]+)\s*(?:=\s*(?:"([^"]*)"|([^\s,]*)))?""")
 
 
-def why_unfinished(request: Request, reply: Reply, body: Body) -> str | None:
+def verdict(request: Request, reply: Reply, body: Body, cache: Cache) -> tuple[float | None, str | None]:
+    """The seconds that the source allows, if it says, and the reason if the reply must not be stored."""
+    unfinished = _why_unfinished(request, reply, body)
+    return (None, unfinished) if unfinished else _lifetime(reply, cache)
+
+
+def _why_unfinished(request: Request, reply: Reply, body: Body) -> str | None:
     """Why this is not a whole, finished answer. No setting has such a reply stored."""
     if reply.status == 202:
         return "pending"
@@ -35,8 +41,8 @@ def is_unasked_page(request: Request, body: Body) -> bool:
     return body.is_page and "html" not in request.headers["Accept"].lower()
 
 
-def lifetime(reply: Reply, cache: Cache) -> tuple[float | None, str | None]:
-    """The seconds that the source allows, if it says, and the reason if it allows none. A TTL overrides it."""
+def _lifetime(reply: Reply, cache: Cache) -> tuple[float | None, str | None]:
+    """A TTL overrides what the source says."""
     if cache.ttl_seconds:
         return None, None
     headers = reply.headers

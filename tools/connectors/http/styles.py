@@ -11,14 +11,17 @@ _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 
 
 def escape(value: Any) -> str:
-    return quote(as_text(value), safe="")
+    text = as_text(value)
+    return text if text.isascii() and text.isalnum() else quote(text, safe="")
 
 
 def query_pairs(name: str, value: Any, style: ParameterStyle | None) -> list[tuple[str, str]]:
     """Escaped pairs. With no style, a list of scalars repeats the name, and any other structure is JSON."""
     key = escape(name)
+    if style is None and not isinstance(value, list):
+        return [(key, escape(value))]
     if style is None:
-        flat = isinstance(value, list) and not any(isinstance(item, dict | list) for item in value)
+        flat = not any(isinstance(item, dict | list) for item in value)
         return [(key, escape(item)) for item in (value if flat else [value])]
     if style.style == "json":
         return [(key, escape(encode(value).decode()))]
@@ -32,6 +35,8 @@ def query_pairs(name: str, value: Any, style: ParameterStyle | None) -> list[tup
 
 
 def path_segment(name: str, value: Any, style: ParameterStyle | None) -> str:
+    if style is None and not isinstance(value, dict | list):
+        return escape(value)
     style = style or ParameterStyle("simple")
     if style.style == "json":
         return escape(encode(value).decode())

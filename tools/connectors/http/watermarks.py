@@ -1,12 +1,10 @@
 """Polls an HTTP source for the value that changes when its data does."""
 
-import threading
 from math import inf
 from time import monotonic
 
-from cachetools import LRUCache, cached
-
 from tools.access.context import ExecutionContext
+from tools.concurrency import Shared
 from tools.connectors.base import Uncacheable
 from tools.connectors.http import refusals, replies
 from tools.connectors.http.requests import context_headers
@@ -14,7 +12,8 @@ from tools.connectors.http.shapes import Watermark
 from tools.connectors.reported import UNQUOTED, apparent_error
 from tools.errors import GatewayError
 from tools.http import addresses
-from tools.http.transport import Request, send
+from tools.http.client import HttpClient
+from tools.http.transport import Request
 from tools.keys import keyed_digest
 from tools.values import jsonvalue
 
@@ -25,47 +24,38 @@ RETRY_SECONDS = 1.0
 class Poller:
     """No call is keyed by a reading that began more than `everySeconds` before it."""
 
-    def __init__(self, watermark: Watermark, context: ExecutionContext) -> None:
-        self._watermark, self._context = watermark, context
-        self._polling = threading.Lock()
-        # The digest, or None after a failure; and until when that stands.
-        self._reading: tuple[str | None, float] = None, -inf
-        self._failing = False
+    def __init__(self, http: HttpClient, watermark: Watermark, context: ExecutionContext) -> None:
+        self._http, self._watermark, self._context = http, watermark, context
+        self._polling: Shared[None] | None = None
+        # The digest, and until when it stands. After a failure, `_failure` names it, and stands until then instead.
+        self._digest, self._failure, self._until = "", "", -inf
 
-    def digest(self) -> str:
+    async def digest(self) -> str:
         arrived = monotonic()
-        # Once a poll has failed, only the request that retries waits for the source.
-        if self._reading[1] < arrived and self._polling.acquire(blocking=not self._failing):
-            try:
-                if self._reading[1] < arrived:
-                    self._poll()
-            finally:
-                self._polling.release()
-        digest, until = self._reading
-        if digest is None or until < arrived:
-            raise Uncacheable("watermark_unavailable")
-        return digest
+        while self._until < arrived:
+            if self._polling is None or self._polling.task.done():
+                self._polling = Shared(self._poll())
+            elif self._failure:
+                # Once a poll has failed, only the request that retries waits for the source.
+                break
+            await self._polling.result()
+        if self._failure:
+            raise Uncacheable("watermark_unavailable", self._failure)
+        return self._digest
 
-    def _poll(self) -> None:
-        began = monotonic()
+    async def _poll(self) -> None:
+        began, every = monotonic(), self._watermark.every_seconds
         try:
-            self._reading = read_watermark(self._watermark, self._context), began + self._watermark.every_seconds
-            self._failing = False
-        except GatewayError:
-            self._reading = None, monotonic() + min(RETRY_SECONDS, max(self._watermark.every_seconds, 0.05))
-            self._failing = True
+            self._digest = await read_watermark(self._http, self._watermark, self._context)
+            self._failure, self._until = "", began + every
+        except GatewayError as error:
+            self._failure, self._until = type(error).__name__, monotonic() + min(RETRY_SECONDS, max(every, 0.05))
 
 
-@cached(LRUCache(10_000), lock=threading.Lock())
-def poller_for(watermark: Watermark, context: ExecutionContext) -> Poller:
-    """One for each context, since a source may keep a watermark for each tenant."""
-    return Poller(watermark, context)
-
-
-def read_watermark(watermark: Watermark, context: ExecutionContext) -> str:
+async def read_watermark(http: HttpClient, watermark: Watermark, context: ExecutionContext) -> str:
     url = addresses.join(context.target, watermark.endpoint)
     request = Request("GET", url, context_headers(context, url))
-    reply = send(request, deadline=monotonic() + TIMEOUT_SECONDS, max_bytes=2**20)
+    reply = await http.send_before(monotonic() + TIMEOUT_SECONDS, request, 2**20)
     if not 200 <= reply.status < 300:
         raise refusals.failure(reply, UNQUOTED)
     body = replies.Body(reply)

@@ -5,7 +5,6 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
-from time import monotonic
 from typing import Any
 
 import mcp_types as types
@@ -14,45 +13,64 @@ from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 from pydantic import RootModel
 
 from tools.access.context import ExecutionContext
-from tools.connectors import eventloop
-from tools.connectors.base import DEFAULT_MAX_BYTES, Call
+from tools.connectors.base import DEFAULT_MAX_BYTES, Call, SourceResult
+from tools.connectors.http.client import RETRY_PAUSE_SECONDS
 from tools.connectors.http.requests import context_headers
-from tools.connectors.mcp import failures, sessions, wire
+from tools.connectors.mcp import failures, results, sessions, wire
 from tools.connectors.mcp.shapes import McpExecution
 from tools.connectors.reported import UNQUOTED, Quoting, apparent_error, check_success
-from tools.errors import UpstreamError, ValidationFailed
+from tools.errors import UpstreamError, UpstreamTimeout, UpstreamUnreachable, ValidationFailed
 from tools.values import jsonvalue
 
 MAX_ROUNDS = 10
 MAX_LIST_BYTES = 64 * 2**20
-_sessions = sessions.Sessions()
 # The SDK checks a result against the protocol. Its own models would then rewrite URLs and drop unknown members.
 _Verbatim = RootModel[dict[str, Any]]
 
 
-def call_tool(call: Call) -> dict[str, Any]:
-    """One attempt. A file credential is read anew for each."""
-    context = call.target.context
-    headers = context_headers(context, context.target)
+class Server:
+    def __init__(self) -> None:
+        self._sessions = sessions.Sessions()
+
+    async def call_tool(self, call: Call) -> SourceResult:
+        try:
+            reply = await self._attempt(call)
+        except (failures.SessionRefused, UpstreamUnreachable) as error:
+            if call.target.tool.writes or error.retry_after:
+                raise
+            await asyncio.sleep(RETRY_PAUSE_SECONDS)
+            reply = await self._attempt(call)
+        unstorable = "error_in_reply" if apparent_error(data_of(reply)) else None
+        return SourceResult(results.passed_through(reply), is_mcp=True, unstorable=unstorable)
+
+    async def list_tools(self, context: ExecutionContext, seconds: float) -> tuple[str, list[dict[str, Any]]]:
+        try:
+            async with asyncio.timeout(seconds):
+                version, tools = await _list(self._sessions, context.target, context_headers(context, context.target))
+        except TimeoutError:
+            raise UpstreamTimeout from None
+        return version, [_as_decimals(tool) for tool in tools]
+
+    async def close(self) -> None:
+        await self._sessions.close()
+
+    async def _attempt(self, call: Call) -> dict[str, Any]:
+        """A server that has forgotten the session did not run the call, so even a write is sent again."""
+        with suppress(failures.SessionForgotten):
+            return _as_decimals(await _call(self._sessions, call))
+        return _as_decimals(await _call(self._sessions, call))
+
+
+async def _call(known: sessions.Sessions, call: Call) -> dict[str, Any]:
+    """A file credential is read anew each time."""
+    headers = context_headers(call.target.context, call.target.context.target)
     arguments = json.loads(jsonvalue.encode(call.arguments), parse_float=_exact_float)
-    return _as_decimals(eventloop.run(_call(call, arguments, headers), call.deadline, call.cancellation))
-
-
-def list_tools(context: ExecutionContext, seconds: float) -> tuple[str, list[dict[str, Any]]]:
-    """The protocol version agreed on, and every tool."""
-    version, tools = eventloop.run(
-        _list(context.target, context_headers(context, context.target)), monotonic() + seconds
-    )
-    return version, [_as_decimals(tool) for tool in tools]
-
-
-async def _call(call: Call, arguments: dict[str, Any], headers: Mapping[str, str]) -> dict[str, Any]:
     target = call.target
     execution, quoting = McpExecution.of(target.tool), Quoting(call.is_filtered, target.secrets_in(headers))
     own_headers = call.trace.headers() | mcp_param_headers(x_mcp_header_map(target.tool.input_schema), arguments)
-    key = call.owner, execution.source, target.environment, target.context
+    key = call.owner, target.environment, target.context
     state = None
-    async with _sessions.use(key, target.context.target, headers) as session:
+    async with known.use(key, target.context.target, headers) as session:
         for round_ in range(MAX_ROUNDS):
             params = types.CallToolRequestParams(name=execution.tool or "", arguments=arguments, request_state=state)
             operation = wire.Operation(own_headers, execution.max_bytes or DEFAULT_MAX_BYTES)
@@ -67,11 +85,11 @@ async def _call(call: Call, arguments: dict[str, Any], headers: Mapping[str, str
     raise failures.InputRequired
 
 
-async def _list(url: str, headers: Mapping[str, str]) -> tuple[str, list[dict[str, Any]]]:
+async def _list(known: sessions.Sessions, url: str, headers: Mapping[str, str]) -> tuple[str, list[dict[str, Any]]]:
     tools: list[dict[str, Any]] = []
     cursors: list[str | None] = [None]
     operation = wire.Operation(max_bytes=MAX_LIST_BYTES)
-    async with sessions.single_use(url, headers) as session:
+    async with known.single_use(url, headers) as session:
         while True:
             request = types.ListToolsRequest(params=types.PaginatedRequestParams(cursor=cursors[-1]))
             page = await _send(session, request, operation)

@@ -1,27 +1,19 @@
 """The MCP connector."""
 
-import time
 from typing import Any
 
-from tools.access.context import ExecutionContext
-from tools.connectors.base import Call, Connector, Finding, SourceResult
+from tools.connectors.base import Connector, SourceClient
 from tools.connectors.http import checks
-from tools.connectors.http.connector import RETRY_PAUSE_SECONDS
 from tools.connectors.http.requests import header_key
 from tools.connectors.mcp import results
+from tools.connectors.mcp.client import McpSourceClient
 from tools.connectors.mcp.shapes import McpExecution, McpSource
-from tools.connectors.reported import apparent_error
-from tools.errors import GatewayError, UpstreamUnreachable
 from tools.manifests.kinds import SourceSpec, ToolSpec
 from tools.manifests.parsing import FieldError
 from tools.values.schemas import ArgumentRules
 
-INSPECT_SECONDS = 15
-
 
 class McpConnector(Connector):
-    """The SDK takes about a second to import, so only the methods that talk to a server import it."""
-
     source_shape, execution_shape = McpSource, McpExecution
     needs_auth_type = keeps_sessions = True
 
@@ -42,33 +34,8 @@ class McpConnector(Connector):
     def argument_rules(self, tool: ToolSpec) -> ArgumentRules:
         return ArgumentRules(source_judges=True)
 
-    def run(self, call: Call) -> SourceResult:
-        from tools.connectors.mcp import calls, failures
-
-        def attempt() -> dict[str, Any]:
-            try:
-                return calls.call_tool(call)
-            except failures.SessionForgotten:
-                return calls.call_tool(call)
-
-        try:
-            reply = attempt()
-        except (failures.SessionRefused, UpstreamUnreachable) as error:
-            if call.target.tool.writes or error.retry_after or time.monotonic() >= call.deadline:
-                raise
-            time.sleep(RETRY_PAUSE_SECONDS)
-            reply = attempt()
-        unstorable = "error_in_reply" if apparent_error(calls.data_of(reply)) else None
-        return SourceResult(results.passed_through(reply), is_mcp=True, unstorable=unstorable)
-
-    def inspect(self, name: str, source: SourceSpec, environment: str, context: ExecutionContext) -> list[Finding]:
-        from tools.connectors.mcp import calls
-
-        try:
-            version, tools = calls.list_tools(context, INSPECT_SECONDS)
-        except GatewayError as error:
-            return [Finding("error", "connection", error.message)]
-        return [Finding("ok", "connection", f"It speaks MCP {version}, and lists {len(tools)} tools.")]
+    def open(self, source: SourceSpec | None) -> SourceClient:
+        return McpSourceClient()
 
     def redact(self, value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
         return results.redact_result(value, fields) if results.is_result(value) else super().redact(value, fields)

@@ -1,4 +1,4 @@
-"""Open sessions at upstream servers. Everything here runs on the shared event loop, so nothing needs a lock."""
+"""The open sessions at one upstream server."""
 
 import asyncio
 from collections import OrderedDict
@@ -6,10 +6,12 @@ from collections.abc import AsyncIterator, Hashable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import anyio
+import httpx2
 from mcp import Client, ClientSession
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import Implementation
 
+from tools.concurrency import Tasks
 from tools.connectors.mcp import failures, wire
 from tools.errors import GatewayError, Overloaded
 from tools.http.transport import ConnectionFailed
@@ -18,14 +20,12 @@ MAX_SESSIONS = 1024
 IDLE_SECONDS = 600.0
 CLOSING_SECONDS = 5.0
 _CLIENT = Implementation(name="toolplane", version="1")
-# The loop holds its tasks only weakly.
-_running: set[asyncio.Task[None]] = set()
 
 
 class Session:
     """The SDK's scopes must be entered and left by one task, so each session has a task of its own."""
 
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, connections: httpx2.AsyncHTTPTransport, url: str, headers: Mapping[str, str]) -> None:
         # The latest operation's, since a credential may have been rotated.
         self.headers = headers
         self.users = 0
@@ -33,9 +33,7 @@ class Session:
         self._outcome: ClientSession | GatewayError = ConnectionFailed("The connection to the source broke.")
         self._settled, self._unwanted = asyncio.Event(), asyncio.Event()
         self._scope = anyio.CancelScope()
-        self.task = asyncio.create_task(self._hold(url))
-        _running.add(self.task)
-        self.task.add_done_callback(_running.discard)
+        self.task = asyncio.create_task(self._hold(connections, url))
 
     @property
     def is_open(self) -> bool:
@@ -51,12 +49,12 @@ class Session:
         self._scope.deadline = anyio.current_time() + (CLOSING_SECONDS if self.is_open else 0)
         self._unwanted.set()
 
-    async def _hold(self, url: str) -> None:
+    async def _hold(self, connections: httpx2.AsyncHTTPTransport, url: str) -> None:
         wire.operation.set(handshake := wire.Operation())
         try:
             with self._scope:
                 async with AsyncExitStack() as stack:
-                    http = await stack.enter_async_context(wire.new_client(lambda: self.headers))
+                    http = await stack.enter_async_context(wire.new_client(connections, lambda: self.headers))
                     transport = streamable_http_client(
                         url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
                     )
@@ -74,6 +72,21 @@ class Sessions:
         self._limit, self._idle_seconds = limit, idle_seconds
         # Least recently used first.
         self._known: OrderedDict[Hashable, Session] = OrderedDict()
+        self._connections, self._tasks = wire.new_connections(), Tasks()
+
+    async def close(self) -> None:
+        for key, session in list(self._known.items()):
+            self._retire(key, session)
+        await self._tasks.finish()
+        await self._connections.aclose()
+
+    @asynccontextmanager
+    async def single_use(self, url: str, headers: Mapping[str, str]) -> AsyncIterator[ClientSession]:
+        session = self._open(url, headers)
+        try:
+            yield await session.opened()
+        finally:
+            session.close()
 
     @asynccontextmanager
     async def use(self, key: Hashable, url: str, headers: Mapping[str, str]) -> AsyncIterator[ClientSession]:
@@ -81,7 +94,7 @@ class Sessions:
         session = self._known.get(key)
         if session is None or session.task.done():
             self._make_room()
-            session = self._known[key] = Session(url, headers)
+            session = self._known[key] = self._open(url, headers)
         self._known.move_to_end(key)
         session.headers = headers
         session.users += 1
@@ -99,6 +112,11 @@ class Sessions:
             elif not session.users:
                 self._retire(key, session)
 
+    def _open(self, url: str, headers: Mapping[str, str]) -> Session:
+        session = Session(self._connections, url, headers)
+        self._tasks.keep(session.task)
+        return session
+
     def _make_room(self) -> None:
         if len(self._known) >= self._limit:
             idle = next((pair for pair in self._known.items() if not pair[1].users), None)
@@ -114,13 +132,3 @@ class Sessions:
             session.timer.cancel()
         if not session.users:
             session.close()
-
-
-@asynccontextmanager
-async def single_use(url: str, headers: Mapping[str, str]) -> AsyncIterator[ClientSession]:
-    session = Session(url, headers)
-    try:
-        yield await session.opened()
-    finally:
-        session.close()
-        await session.task

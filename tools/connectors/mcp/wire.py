@@ -1,19 +1,13 @@
 """The HTTP client under the SDK: our headers on each request, and a bound on each reply."""
 
-import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
 
 import httpx2
 
 from tools.connectors.base import DEFAULT_MAX_BYTES
 from tools.http.transport import Reply
-
-# The SDK's warnings and errors quote what the upstream sent. Its session logs under the name `client`.
-for _name in ("mcp", "client", "httpx2", "httpcore2"):
-    logging.getLogger(_name).setLevel(logging.CRITICAL + 1)
 
 
 @dataclass(slots=True)
@@ -33,24 +27,27 @@ class Operation:
 operation: ContextVar[Operation] = ContextVar("operation")
 
 
-def new_client(session_headers: Callable[[], Mapping[str, str]]) -> httpx2.AsyncClient:
+def new_client(
+    connections: httpx2.AsyncHTTPTransport, session_headers: Callable[[], Mapping[str, str]]
+) -> httpx2.AsyncClient:
     """Its cookies are its own. Deadlines are the caller's business."""
     own = {"User-Agent": "ToolPlane", "Accept-Encoding": "identity"}
     return httpx2.AsyncClient(
-        transport=_Transport(session_headers), headers=own, timeout=None, max_redirects=0, trust_env=False
+        transport=_Transport(connections, session_headers), headers=own, timeout=None, max_redirects=0, trust_env=False
     )
 
 
-@cache
-def _connections() -> httpx2.AsyncHTTPTransport:
+def new_connections() -> httpx2.AsyncHTTPTransport:
     # Idle connections are dropped before common servers drop them (5 s), so that a write does not race with the close.
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=4)
     return httpx2.AsyncHTTPTransport(limits=limits)
 
 
 class _Transport(httpx2.AsyncBaseTransport):
-    def __init__(self, session_headers: Callable[[], Mapping[str, str]]) -> None:
-        self._session_headers = session_headers
+    def __init__(
+        self, connections: httpx2.AsyncHTTPTransport, session_headers: Callable[[], Mapping[str, str]]
+    ) -> None:
+        self._connections, self._session_headers = connections, session_headers
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         current = operation.get(None) or Operation()
@@ -61,7 +58,7 @@ class _Transport(httpx2.AsyncBaseTransport):
         added = {**self._session_headers(), **current.headers}
         request.headers = httpx2.Headers(request.headers, encoding="utf-8")
         request.headers.update(httpx2.Headers(added, encoding="utf-8"))
-        response = await _connections().handle_async_request(request)
+        response = await self._connections.handle_async_request(request)
         current.status, current.refusal = response.status_code, None
         # Compression was not asked for, and undoing it would get around the bound.
         response.headers.pop("content-encoding", None)

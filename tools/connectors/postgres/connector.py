@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from tools.access.context import ExecutionContext
-from tools.connectors.base import Call, Connector, Finding, SourceResult, SourceState, Target, Tracking
+from tools.connectors.base import Connector, SourceClient, Tracking
 from tools.connectors.postgres.results.redaction import redact_tables
 from tools.connectors.postgres.shapes import PostgresExecution, PostgresSource
 from tools.manifests.kinds import SourceSpec, ToolSpec
@@ -51,29 +50,11 @@ class PostgresConnector(Connector):
     def object_class(self, tool: ToolSpec) -> str:
         return "schema" if PostgresExecution.of(tool).mode == "schema" else "result"
 
-    def source_state(self, target: Target, arguments: dict[str, Any]) -> SourceState:
-        from tools.connectors.postgres.freshness import versions, watchers
+    def open(self, source: SourceSpec | None) -> SourceClient:
+        from tools.connectors.postgres.client import PostgresSourceClient
 
-        assert target.source and target.tool.execution.source
-        version = watchers.watcher_for(target.context).schema_version(exact=self.sees_every_write(target.source))
-        versions.record(target.tool.execution.source, target.environment, version)
-        return SourceState(schema_version=version)
-
-    def still_holds(self, target: Target, proof: bytes, since: float) -> bool:
-        from tools.connectors.postgres.freshness import proofs, watchers
-
-        decoded = proofs.decode_proof(proof)
-        return decoded is not None and watchers.watcher_for(target.context).holds(decoded, since)
-
-    def run(self, call: Call) -> SourceResult:
-        from tools.connectors.postgres import running
-
-        return running.run(call)
+        assert source is not None
+        return PostgresSourceClient(PostgresSource.of(source))
 
     def redact(self, value: Any, fields: tuple[str, ...]) -> tuple[Any, set[str]]:
         return redact_tables(value, fields)
-
-    def inspect(self, name: str, source: SourceSpec, environment: str, context: ExecutionContext) -> list[Finding]:
-        from tools.connectors.postgres import inspection
-
-        return inspection.inspect(name, PostgresSource.of(source), context)

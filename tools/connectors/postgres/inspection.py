@@ -10,20 +10,21 @@ from django.db import connection as control
 from tools.access.context import ExecutionContext
 from tools.connectors.base import Finding
 from tools.connectors.postgres.connection.failures import failure_of
-from tools.connectors.postgres.connection.pools import ConnectionFailed, borrow
+from tools.connectors.postgres.connection.pools import ConnectionFailed, Pools
 from tools.connectors.postgres.connection.session import Session
 from tools.connectors.postgres.connection.statements import own
 from tools.connectors.postgres.freshness import proofs
 from tools.connectors.postgres.shapes import PostgresSource
+from tools.control.database import borrowed
 from tools.errors import GatewayError
 
 INSPECT_SECONDS = 20
 _MAX_NAMES = 20
 
 
-def inspect(name: str, source: PostgresSource, context: ExecutionContext) -> list[Finding]:
+def inspect(pools: Pools, name: str, source: PostgresSource, context: ExecutionContext) -> list[Finding]:
     try:
-        with borrow(context, monotonic() + INSPECT_SECONDS) as session:
+        with pools.borrow(context, monotonic() + INSPECT_SECONDS) as session:
             survey = session.ask_alone(own("survey"))
             return [
                 Finding("ok", "connection", f"PostgreSQL {survey['version']}, as {survey['login']}."),
@@ -96,7 +97,7 @@ def _unseen_changes(session: Session, source: PostgresSource, survey: dict[str, 
 def _control_started() -> Any:
     if control.vendor != "postgresql":
         return None
-    with control.cursor() as cursor:
+    with borrowed(), control.cursor() as cursor:
         cursor.execute("SELECT extract(epoch FROM pg_postmaster_start_time())")
         return cursor.fetchone()[0]
 

@@ -1,5 +1,6 @@
 """Runs one call in one transaction."""
 
+import threading
 import time
 from contextlib import suppress
 from math import inf
@@ -10,7 +11,7 @@ from psycopg.sql import quote
 from tools.connectors.base import Call, SourceResult
 from tools.connectors.postgres.connection import transactions
 from tools.connectors.postgres.connection.failures import DatabaseDenied, Overtaken, failure_of
-from tools.connectors.postgres.connection.pools import borrow
+from tools.connectors.postgres.connection.pools import Pools
 from tools.connectors.postgres.connection.session import OWN_SQL_SETTINGS, Session
 from tools.connectors.postgres.connection.statements import Statement, own, own_sql
 from tools.connectors.postgres.freshness import footprints
@@ -31,23 +32,23 @@ _ROW_SLACK_BYTES = 8 * 2**20
 _FIRST_BATCH, _LARGEST_BATCH = 64, 4096
 
 
-def run(call: Call) -> SourceResult:
+def run(pools: Pools, call: Call, cancelled: threading.Event) -> SourceResult:
     mode = PostgresExecution.of(call.target.tool).mode
     try:
         if mode == "write":
-            return _write(call)
+            return _write(pools, call)
         query = check_query(call.arguments["sql"]) if mode == "query" else None
         start = cursors.position_of(call)
         for _ in range(READ_ATTEMPTS - 1):
             with suppress(Overtaken):
-                return _read(call, query, start)
-        return _read(call, query, start)
+                return _read(pools, call, cancelled, query, start)
+        return _read(pools, call, cancelled, query, start)
     except psycopg.Error as error:
         raise failure_of(error, callers_sql=mode == "query", quote=not call.is_filtered) from None
 
 
-def _write(call: Call) -> SourceResult:
-    with borrow(call.target.context, call.deadline) as session:
+def _write(pools: Pools, call: Call) -> SourceResult:
+    with pools.borrow(call.target.context, call.deadline) as session:
         acting = transactions.begin(session, call)
         statement, page = _prepare(
             session, call, declare(PostgresExecution.of(call.target.tool).sql or "", writes=True), None
@@ -59,11 +60,13 @@ def _write(call: Call) -> SourceResult:
     return SourceResult(value, row_count=len(page.rows), truncated=page.truncated, source_time=acting.began)
 
 
-def _read(call: Call, query: CheckedQuery | None, start: cursors.Position | None) -> SourceResult:
+def _read(
+    pools: Pools, call: Call, cancelled: threading.Event, query: CheckedQuery | None, start: cursors.Position | None
+) -> SourceResult:
     tool, source = call.target.tool, PostgresSource.of(call.target.source)
     is_volatile = query is not None and query.is_volatile
     proves = tool.cache.enabled and source.freshness == "exact"
-    with borrow(call.target.context, call.deadline, call.cancellation) as session:
+    with pools.borrow(call.target.context, call.deadline, cancelled) as session:
         acting = transactions.begin(session, call)
         # A change since the pool's own test would be in this snapshot, and not in this session.
         if session.ask_aside(own("defaults")) != session.defaults:
@@ -142,7 +145,7 @@ def _fetch(session: Session, statement: Statement, page: RowPage, *, callers_sql
         session.run(statement._replace(sql=f"DECLARE page NO SCROLL CURSOR FOR {guarded}"))
     fetched, batch = 0, _FIRST_BATCH
     while count := min(batch, page.wanted):
-        session.cancellation.check()
+        session.check_wanted()
         if callers_sql:
             session.run(*_shielded(f"MOVE {count} IN page"), f"MOVE ABSOLUTE {fetched} IN page")
         for row in session.rows(Statement(f"FETCH {count} FROM page")):

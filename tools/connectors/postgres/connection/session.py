@@ -1,6 +1,7 @@
 """One connection. It uses psycopg's libpq layer, where every wait can have a deadline and rows arrive one at a time."""
 
 import select
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from math import ceil
@@ -11,10 +12,9 @@ import psycopg
 from psycopg.pq import DiagnosticField, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 
-from tools.cancellation import Cancellation
 from tools.connectors.postgres.connection.failures import CommitUnknown
 from tools.connectors.postgres.connection.statements import Statement
-from tools.errors import Misconfigured, UpstreamError, UpstreamTimeout
+from tools.errors import Cancelled, Misconfigured, UpstreamError, UpstreamTimeout
 from tools.values import jsonvalue
 
 OLDEST_VERSION = 15
@@ -35,10 +35,10 @@ Row = tuple[bytes | None, ...]
 
 
 class Session:
-    """Used by one thread at a time, which sets `deadline` and `cancellation`. Server errors are psycopg's."""
+    """Used by one thread at a time, which sets `deadline` and `cancelled`. Server errors are psycopg's."""
 
     def __init__(self, options: Mapping[str, Any], deadline: float) -> None:
-        self.deadline, self.cancellation = deadline, Cancellation()
+        self.deadline, self.cancelled = deadline, threading.Event()
         self._max_bytes, self.is_closed = MAX_MESSAGE_BYTES, False
         seconds = max(2, min(MAX_CONNECT_SECONDS, ceil(deadline - monotonic())))
         self._connection = psycopg.connect(autocommit=True, connect_timeout=seconds, **options)
@@ -66,6 +66,10 @@ class Session:
     def is_idle(self) -> bool:
         """An idle connection has nothing to read, unless the server has hung up."""
         return self._pg.transaction_status == TransactionStatus.IDLE and not self._poll(select.POLLIN, 0)
+
+    def check_wanted(self) -> None:
+        if self.cancelled.is_set():
+            raise Cancelled
 
     def allow_rows_of(self, size: int) -> None:
         self._max_bytes = max(MAX_MESSAGE_BYTES, size)
@@ -124,7 +128,7 @@ class Session:
     def roll_back(self) -> None:
         self._max_bytes = MAX_MESSAGE_BYTES
         if self._pg.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
-            self.deadline, self.cancellation = monotonic() + 1, Cancellation()
+            self.deadline, self.cancelled = monotonic() + 1, threading.Event()
             with suppress(psycopg.Error, UpstreamTimeout):
                 self.run("ROLLBACK", UNLOCK)
 
@@ -175,7 +179,7 @@ class Session:
     def _next_result(self) -> PGresult | None:
         pg = self._pg
         while (sending := pg.flush()) or pg.is_busy():
-            self.cancellation.check()
+            self.check_wanted()
             if (left := self.deadline - monotonic()) <= 0:
                 raise UpstreamTimeout
             if self._poll(select.POLLIN | select.POLLOUT * sending, min(left, _SLICE_SECONDS)):

@@ -1,6 +1,7 @@
 """Installs, prunes and removes the log of which tables each transaction wrote."""
 
 import logging
+from contextlib import closing
 from functools import partial
 from time import monotonic
 
@@ -10,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from tools.access.grants import source_context
 from tools.connectors.base import Tracking
-from tools.connectors.postgres.connection.pools import borrow
+from tools.connectors.postgres.connection.pools import Pools
 from tools.connectors.postgres.connection.statements import Statement, own_sql
 from tools.connectors.postgres.connection.urls import database_of, login_of
 from tools.connectors.postgres.freshness import proofs
@@ -87,7 +88,7 @@ def prune_log(name: str, source: PostgresSource) -> None:
 
 def _prune(source: PostgresSource, environment: str) -> None:
     keep = b"%d" % min(source.max_age_seconds, MAX_KEEP_SECONDS)
-    with borrow(source_context(source, environment), monotonic() + 2) as session:
+    with closing(Pools()) as pools, pools.borrow(source_context(source, environment), monotonic() + 2) as session:
         if proofs.is_installed(session) and not proofs.read_moment(session).is_standby:
             session.deadline = monotonic() + PRUNE_SECONDS
             prune = Statement("SELECT toolplane_tracking.prune($1)", (keep,))

@@ -1,15 +1,16 @@
 """A source's schema version: a digest of its catalogs, observed again when they may have changed."""
 
-from concurrent.futures import Future
 from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
+from tools.concurrency import Tasks
 from tools.connectors.postgres.connection.session import BEGIN_READ, Session
 from tools.connectors.postgres.connection.statements import own
 from tools.connectors.postgres.freshness import proofs
 from tools.connectors.postgres.freshness.proofs import Moment, Proof
-from tools.control.database import writer
+from tools.control.database import DatabaseThreads
+from tools.errors import ControlUnavailable
 from tools.models import SchemaVersion
 
 # An observation that takes longer than this is not repeated for every commit.
@@ -17,7 +18,6 @@ _QUICK_SECONDS = 0.05
 _MAX_PAUSE_SECONDS = 2.0
 # The log misses a few changes, such as a partition's pending detachment.
 _RECHECK_SECONDS = 2.0
-_recorded: dict[tuple[str, str], str] = {}
 
 
 class Observation(NamedTuple):
@@ -46,20 +46,31 @@ def observe(session: Session) -> Observation:
     return Observation(version, proof, began, monotonic() - began)
 
 
-def record(source: str, environment: str, version: str) -> None:
-    """Returns at once, and writes only on a change."""
-    place = source, environment
-    if _recorded.get(place) != version:
-        _recorded[place] = version
-        writer.start(partial(_write, *place, version)).add_done_callback(partial(_retry_if_failed, place))
+class VersionLog:
+    """Keeps the observed versions in the control database, for the admin."""
+
+    def __init__(self) -> None:
+        self._recorded: dict[tuple[str, str], str] = {}
+        self._writer, self._tasks = DatabaseThreads("schema-versions", 1, timeout=20), Tasks()
+
+    def record(self, source: str, environment: str, version: str) -> None:
+        """Returns at once, and writes only on a change."""
+        if self._recorded.get((source, environment)) != version:
+            self._recorded[source, environment] = version
+            self._tasks.start(self._save(source, environment, version))
+
+    async def close(self) -> None:
+        await self._tasks.finish()
+        self._writer.close()
+
+    async def _save(self, source: str, environment: str, version: str) -> None:
+        try:
+            await self._writer.run(partial(_write, source, environment, version))
+        except ControlUnavailable:
+            self._recorded.pop((source, environment), None)
 
 
 def _write(source: str, environment: str, version: str) -> None:
     last = SchemaVersion.objects.filter(source=source, environment=environment).order_by("id").last()
     if last is None or last.version != version:
         SchemaVersion.objects.create(source=source, environment=environment, version=version)
-
-
-def _retry_if_failed(place: tuple[str, str], written: Future[None]) -> None:
-    if written.exception():
-        _recorded.pop(place, None)

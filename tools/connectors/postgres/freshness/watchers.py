@@ -1,21 +1,21 @@
 """The freshness check. Requests that arrive while one check runs all share the next, on one connection."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import asyncio
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from time import monotonic
 
 import psycopg
 
 from tools.access.context import ExecutionContext
+from tools.concurrency import Threads
 from tools.connectors.base import Uncacheable
-from tools.connectors.postgres.connection.pools import borrow
+from tools.connectors.postgres.connection.pools import Pools
 from tools.connectors.postgres.connection.session import Session
 from tools.connectors.postgres.freshness import proofs
 from tools.connectors.postgres.freshness.proofs import Moment, Proof
 from tools.connectors.postgres.freshness.versions import Observation, observe
-from tools.errors import GatewayError
 
 CHECK_SECONDS = 2.0
 # Catalogs can be large. Requests do not wait this long.
@@ -28,13 +28,12 @@ UNVERIFIED = "source_unverified"
 
 @dataclass(slots=True, eq=False)
 class Check:
-    # Guarded by the watcher's lock until the check begins.
     asked: set[Proof] = field(default_factory=set)
-    # Held until the check has ended. Each waiter takes it and passes it on, which costs less than an event.
-    gate: threading.Lock = field(default_factory=threading.Lock)
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
     began: float = -inf
     # None if the check failed.
     moment: Moment | None = None
+    failure: str = ""
     # Tracked proofs that hold at the moment.
     vouched: set[Proof] = field(default_factory=set)
     schema: Observation | None = None
@@ -44,10 +43,10 @@ class Check:
 
 
 class Watcher:
-    def __init__(self, context: ExecutionContext) -> None:
-        self._context = context
-        self._thread = ThreadPoolExecutor(1, "postgres-check")
-        self._lock = threading.Lock()
+    def __init__(self, pools: Pools, context: ExecutionContext) -> None:
+        self._pools, self._context = pools, context
+        self._thread = Threads("postgres-check", 1)
+        self._checking: asyncio.Task[None] | None = None
         # The check that has not begun yet, if anyone wants one.
         self._next: Check | None = None
         # The last that succeeded.
@@ -57,50 +56,58 @@ class Watcher:
         # While the source hangs, requests ask for a check but do not wait for it.
         self._hangs = False
 
-    def schema_version(self, *, exact: bool) -> str:
+    def close(self) -> None:
+        if self._checking:
+            self._checking.cancel()
+        self._thread.close()
+
+    async def schema_version(self, *, exact: bool) -> str:
         check = self._latest
         if exact or monotonic() - check.began > SCHEMA_SECONDS:
-            check = self._await(None)
+            check = await self._await(None)
         assert check.moment and check.schema
         if exact and check.moment.is_standby:
             raise Uncacheable("standby")
         return check.schema.version
 
-    def holds(self, proof: Proof, since: float) -> bool:
+    async def holds(self, proof: Proof, since: float) -> bool:
         check = self._latest
         if check.began < since or (proof.seal is not None and not check.confirms(proof)):
-            check = self._await(proof)
+            check = await self._await(proof)
         return check.confirms(proof)
 
-    def _await(self, proof: Proof | None) -> Check:
-        with self._lock:
-            if (check := self._next) is None:
-                check = self._next = Check()
-                check.gate.acquire()
-                self._thread.submit(self._run, check)
-            if self._hangs:
-                raise Uncacheable(UNVERIFIED)
-            if proof is not None:
-                check.asked.add(proof)
-        if not check.gate.acquire(timeout=CHECK_SECONDS):
+    async def _await(self, proof: Proof | None) -> Check:
+        check = self._next = self._next or Check()
+        if self._checking is None or self._checking.done():
+            self._checking = asyncio.create_task(self._check_while_wanted())
+        if self._hangs:
+            raise Uncacheable(UNVERIFIED, "TimeoutError")
+        if proof is not None:
+            check.asked.add(proof)
+        try:
+            async with asyncio.timeout(CHECK_SECONDS):
+                await check.ended.wait()
+        except TimeoutError:
             self._hangs = True
-            raise Uncacheable(UNVERIFIED)
-        check.gate.release()
+            raise Uncacheable(UNVERIFIED, "TimeoutError") from None
         if check.moment is None:
-            raise Uncacheable(UNVERIFIED)
+            raise Uncacheable(UNVERIFIED, check.failure)
         return check
 
-    def _run(self, check: Check) -> None:
-        with self._lock:
+    async def _check_while_wanted(self) -> None:
+        while check := self._next:
             self._next, check.began = None, monotonic()
-        try:
-            with borrow(self._context, check.began + CHECK_SECONDS, purpose="checks") as session:
-                self._ask(session, check)
-            self._latest, self._hangs = check, False
-        except (psycopg.Error, GatewayError):
-            self._hangs = monotonic() - check.began >= CHECK_SECONDS
-        finally:
-            check.gate.release()
+            try:
+                await self._thread.run(partial(self._run, check))
+                self._latest, self._hangs = check, False
+            except Exception as error:
+                check.failure, self._hangs = type(error).__name__, monotonic() - check.began >= CHECK_SECONDS
+            finally:
+                check.ended.set()
+
+    def _run(self, check: Check) -> None:
+        with self._pools.borrow(self._context, check.began + CHECK_SECONDS, purpose="checks") as session:
+            self._ask(session, check)
 
     def _ask(self, session: Session, check: Check) -> None:
         moment, latest, schema = proofs.read_moment(session), self._latest, self._latest.schema
@@ -128,11 +135,3 @@ def _unchanged(session: Session, doubtful: list[Proof]) -> set[Proof]:
     except psycopg.ProgrammingError:
         # Tracking has been removed, or closed to the login role.
         return set()
-
-
-_watchers: dict[object, Watcher] = {}
-
-
-def watcher_for(context: ExecutionContext) -> Watcher:
-    key = context.target, context.credential
-    return _watchers.get(key) or _watchers.setdefault(key, Watcher(ExecutionContext(*key)))
