@@ -19,7 +19,7 @@ from django.http import HttpResponseBase
 from toolplane.admin.hosts import is_admin_path
 from toolplane.api.management.formats import MAX_MANIFEST_BYTES
 from toolplane.runtime import Runtime
-from toolplane.web.access import METADATA_PATH
+from toolplane.web.access import METADATA_PATH, error_headers
 from toolplane.web.connection import Connection
 from toolplane.web.exchange import Response
 from toolplane.web.middleware import RUNTIME_KEY
@@ -81,9 +81,10 @@ class DjangoBridge:
             async with asyncio.timeout(QUEUE_SECONDS):
                 await group.free.acquire()
         except TimeoutError:
-            return await connection.answer(_refusal(Overloaded("Too many management requests are under way.")))
+            shed = Overloaded("Too many management requests are under way.")
+            return await connection.answer(self._refusal(self._runtime.trail.begin("rest", "shed").fail(shed)))
         except GatewayError as error:
-            return await connection.answer(_refusal(error))
+            return await connection.answer(self._refusal(error))
         try:
             status, headers, response = await group.threads.run(partial(self._respond, environ))
         finally:
@@ -98,6 +99,9 @@ class DjangoBridge:
             await connection.write(b"", is_last=True)
         finally:
             await group.threads.run(response.close)
+
+    async def _refusal(self, error: GatewayError) -> Response:
+        return Response(jsonvalue.encode(error.body()), error.status, error_headers(error, None, None))
 
     def _respond(self, environ: dict[str, Any]) -> tuple[int, list[tuple[str, str]], bytes | HttpResponseBase]:
         """On a thread. Gives the body, or else the response that streams it."""
@@ -144,7 +148,3 @@ async def _body_of(connection: Connection, is_admin: bool) -> BytesIO:
         return BytesIO(await connection.read_body(MAX_MANIFEST_BYTES if is_manifest else settings.MAX_BODY_BYTES))
     except GatewayError as error:
         return _Failed(error)
-
-
-async def _refusal(error: GatewayError) -> Response:
-    return Response(jsonvalue.encode(error.body()), error.status, {"retry-after": "1"} if error.retry_after else {})

@@ -7,8 +7,6 @@ from tests.benchmarks.stage import share_of, staged
 from tests.support.manifests import manifest, tool
 from tests.support.waiting import eventually
 
-QUEUED_REQUESTS = 4096
-
 
 class WhileHanging:
     """Each hanging caller calls again as soon as it is turned away, whatever Retry-After says."""
@@ -22,8 +20,7 @@ class WhileHanging:
         crowd = subprocess.Popen(self.hanging.command(600), stdout=subprocess.DEVNULL)
         try:
             eventually(lambda: self.server.waiting() >= min(0.9 * self.callers, 900), 60, pause=0.3)
-            # A crowd beyond what a worker queues gets hits shed too. Only the right replies then count.
-            return self.hits.run(seconds, strict=strict and self.callers < QUEUED_REQUESTS)
+            return self.hits.run(seconds, strict=strict)
         finally:
             crowd.kill()
             crowd.wait()
