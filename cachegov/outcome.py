@@ -49,11 +49,12 @@ class Outcome(Struct, frozen=True):
     # One of `explain.REASONS`, or empty.
     reason: str
     result: Entry | GatewayError
+    # A write that was sent, and goes on after its caller has left or run out of time.
+    unfinished_write: asyncio.Task[Any] | None = None
 
 
 class CallerLeft(asyncio.CancelledError):
     """The cancellation of a call that had reached the cache, with how far it had come."""
 
-    def __init__(self, outcome: Outcome, write: asyncio.Task[Any] | None = None) -> None:
-        # `write` has been sent, and goes on without its caller.
-        self.outcome, self.write = outcome, write
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from functools import partial
 from random import getrandbits
 from time import monotonic
@@ -136,17 +137,18 @@ class CacheService:
         """Until it has a place, a write can be given up. From then on it is seen through, whatever its caller does."""
         grant, write = request.plan.grant, None
         try:
-            try:
+            with suppress(TimeoutError):
                 async with asyncio.timeout(_patience(request)):
                     await self._computer.take_place(grant)
                     write = self._writes.start(self._computer.compute_in_place(request, to_store=False))
                     return Outcome(request, "bypass", "write", (await asyncio.shield(write)).entry)
-            except TimeoutError:
-                if write:
+            if write:
+                # If the control database is away, the write's own flush or its intent follows.
+                with suppress(GatewayError):
                     await self._flushes.flush_now(grant)
-                raise UpstreamTimeout from None
         except asyncio.CancelledError:
-            raise CallerLeft(Outcome(request, "bypass", "write", Cancelled()), write) from None
+            raise CallerLeft(Outcome(request, "bypass", "write", Cancelled(), write)) from None
+        return Outcome(request, "bypass", "write", UpstreamTimeout(), write)
 
     async def _share(self, request: CacheRequest, miss: Miss, *, fresh: bool) -> Outcome | None:
         """Joins a flight or leads one. None if its result does not apply to this request."""

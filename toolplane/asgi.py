@@ -19,7 +19,8 @@ from tools.concurrency import Shared
 
 class Application:
     def __init__(self) -> None:
-        self._supervisor = Supervisor()
+        # Apart, since other routes' bodies are read before sign-in, and must not use up the memory of callers'.
+        self._of_calls, self._of_others = Supervisor(), Supervisor()
         self._starting: Shared[tuple[Runtime, DjangoBridge]] | None = None
         self._parts: tuple[Runtime, DjangoBridge] | None = None
 
@@ -29,15 +30,18 @@ class Application:
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
         runtime, bridge = self._parts or await self._started()
-        connection = Connection(scope, receive, send, self._supervisor)
+        route = find_route(scope["path"][:300])
+        connection = Connection(scope, receive, send, self._of_calls if route else self._of_others)
         try:
-            if route := find_route(connection.path[:300]):
+            if route:
                 await connection.answer(route[0](runtime, connection).dispatch(**route[1]))
             else:
                 await bridge.serve(connection)
         except OSError:
             # A client that has left, or has stopped reading, gets no more.
             pass
+        finally:
+            connection.close()
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()

@@ -16,7 +16,7 @@ from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 from django.db import close_old_connections
 from django.http import HttpResponseBase
 
-from toolplane.admin.hosts import is_admin_path
+from toolplane.admin.hosts import ADMIN_PATHS, is_admin_path
 from toolplane.api.management.formats import MAX_MANIFEST_BYTES
 from toolplane.runtime import Runtime
 from toolplane.web.access import METADATA_PATH, error_headers
@@ -27,11 +27,17 @@ from tools.concurrency import Threads
 from tools.errors import GatewayError, Overloaded
 from tools.values import jsonvalue
 
-# The management routes have this many, and so do the admin and the quick routes. None can hold up another.
+# Each group of routes has this many, so that none can hold up another.
 THREADS = 6
 QUEUE_SECONDS = 15
-# These use no connection to the control database.
-_QUICK = re.compile(rf"/(healthz|readyz|mcp/health|api/tools)/?\Z|/static/|{re.escape(METADATA_PATH)}")
+# The first that matches a path.
+_GROUPS = {
+    "liveness": re.compile(r"/(healthz|mcp/health)/?\Z|/static/"),
+    "readiness": re.compile(rf"/readyz/?\Z|{re.escape(METADATA_PATH)}"),
+    "tool-list": re.compile(r"/api/tools/?\Z"),
+    "admin": re.compile(rf"/({ADMIN_PATHS})"),
+    "management": re.compile(""),
+}
 
 
 class _Failed(BytesIO):
@@ -63,28 +69,24 @@ class _ThreadGroup:
 class DjangoBridge:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._handler = runtime, _Handler()
-        self._quick, self._admin, self._management = (
-            _ThreadGroup("quick"),
-            _ThreadGroup("admin"),
-            _ThreadGroup("management"),
-        )
+        self._groups = {paths: _ThreadGroup(name) for name, paths in _GROUPS.items()}
 
     def close(self) -> None:
-        for group in (self._quick, self._admin, self._management):
+        for group in self._groups.values():
             group.threads.close()
 
     async def serve(self, connection: Connection) -> None:
-        is_admin = is_admin_path(connection.path)
-        group = self._quick if _QUICK.match(connection.path) else self._admin if is_admin else self._management
+        group = next(group for paths, group in self._groups.items() if paths.match(connection.path))
         try:
-            environ = self._environ(connection, await _body_of(connection, is_admin))
+            environ = self._environ(connection, await _body_of(connection))
             async with asyncio.timeout(QUEUE_SECONDS):
                 await group.free.acquire()
         except TimeoutError:
-            shed = Overloaded("Too many management requests are under way.")
-            return await connection.answer(self._refusal(self._runtime.trail.begin("rest", "shed").fail(shed)))
+            record = self._runtime.trail.begin("rest", "shed")
+            shed = record.fail(Overloaded("Too many management requests are under way."))
+            return await connection.answer(_refusal(shed, {"x-request-id": record.id}))
         except GatewayError as error:
-            return await connection.answer(self._refusal(error))
+            return await connection.answer(_refusal(error, {}))
         try:
             status, headers, response = await group.threads.run(partial(self._respond, environ))
         finally:
@@ -99,9 +101,6 @@ class DjangoBridge:
             await connection.write(b"", is_last=True)
         finally:
             await group.threads.run(response.close)
-
-    async def _refusal(self, error: GatewayError) -> Response:
-        return Response(jsonvalue.encode(error.body()), error.status, error_headers(error, None, None))
 
     def _respond(self, environ: dict[str, Any]) -> tuple[int, list[tuple[str, str]], bytes | HttpResponseBase]:
         """On a thread. Gives the body, or else the response that streams it."""
@@ -140,11 +139,15 @@ class DjangoBridge:
         }
 
 
-async def _body_of(connection: Connection, is_admin: bool) -> BytesIO:
-    if is_admin:
+async def _body_of(connection: Connection) -> BytesIO:
+    if is_admin_path(connection.path):
         return BytesIO(await connection.read_body(settings.DATA_UPLOAD_MAX_MEMORY_SIZE))
     try:
         is_manifest = connection.path.startswith("/apis/")
         return BytesIO(await connection.read_body(MAX_MANIFEST_BYTES if is_manifest else settings.MAX_BODY_BYTES))
     except GatewayError as error:
         return _Failed(error)
+
+
+async def _refusal(error: GatewayError, headers: dict[str, str]) -> Response:
+    return Response(jsonvalue.encode(error.body()), error.status, error_headers(error, None, None) | headers)

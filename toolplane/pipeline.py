@@ -1,7 +1,6 @@
 """One tool call, from a caller to an answer. Every interface comes through here."""
 
 import asyncio
-from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -60,8 +59,6 @@ class Pipeline:
         except asyncio.CancelledError as cancellation:
             if isinstance(cancellation, CallerLeft):
                 record.note_outcome(cancellation.outcome)
-                if cancellation.write:
-                    cancellation.write.add_done_callback(partial(_record_end_of_write, record))
             record.fail(Cancelled())
             raise
         except Exception as error:
@@ -91,14 +88,3 @@ class Pipeline:
         now = await authorize(self._state, call.login, caller, grant.tool.reference, call.options.role)
         if now is not grant and now.view != grant.view:
             raise AuthorizationDenied("The caller's rights changed while the call ran.", "Call again.")
-
-
-def _record_end_of_write(call_record: OpenRecord, write: asyncio.Task[Any]) -> None:
-    """The call's own record says only that its caller left. This one says what became of the write."""
-    record, error = call_record.sequel("write-ended"), Cancelled() if write.cancelled() else write.exception()
-    try:
-        if isinstance(error, Exception):
-            raise error
-        record.succeed()
-    except Exception as problem:
-        record.fail(problem)

@@ -1,8 +1,10 @@
 """One request's audit record, from its arrival until it is written. Nothing reads it back to decide anything."""
 
+import asyncio
 import logging
 import time
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
@@ -11,7 +13,7 @@ from cachegov.audit.spool import Spool
 from cachegov.entry import Entry
 from cachegov.outcome import Outcome
 from tools.access.grants import Grant
-from tools.errors import AuditUnavailable, GatewayError
+from tools.errors import AuditUnavailable, Cancelled, GatewayError
 from tools.identity.callers import Caller
 
 logger = logging.getLogger(__name__)
@@ -58,14 +60,8 @@ class OpenRecord:
                 record.provenance = entry.provenance.decode()
             if entry.origin != record.id:
                 record.origin_id, record.saved_micros = entry.origin, entry.compute_micros
-
-    def sequel(self, action: str) -> "OpenRecord":
-        """For what happened after this request had ended. It has the same caller, tool and trace."""
-        sequel, own = OpenRecord(self._spool, self._record.interface, action), self._record
-        for name in ("tenant", "principal", "environment", "via", "role", "module", "tool"):
-            setattr(sequel._record, name, getattr(own, name))
-        sequel._record.trace_id, sequel._is_reserved = own.trace_id or own.id, self._is_reserved
-        return sequel
+        elif outcome.unfinished_write:
+            outcome.unfinished_write.add_done_callback(self._record_end_of_write)
 
     def reserve(self) -> None:
         """Before work that must not be done unrecorded. The spool then takes this record even past its bound."""
@@ -94,6 +90,18 @@ class OpenRecord:
             with suppress(AuditUnavailable):
                 self._write(error.status)
         return error
+
+    def _record_end_of_write(self, write: asyncio.Task[Any]) -> None:
+        """This record says only that the caller stopped waiting. A second one says what became of the write."""
+        sequel, own = OpenRecord(self._spool, self._record.interface, "write-ended"), self._record
+        for name in ("tenant", "principal", "environment", "via", "role", "module", "tool"):
+            setattr(sequel._record, name, getattr(own, name))
+        sequel._record.trace_id, sequel._is_reserved = own.trace_id or own.id, True
+        if isinstance(error := Cancelled() if write.cancelled() else write.exception(), Exception):
+            sequel.fail(error)
+        else:
+            with suppress(AuditUnavailable):
+                sequel.succeed()
 
     def _write(self, status: int) -> None:
         record, self._is_written = self._record, True

@@ -41,6 +41,11 @@ class RedisConnection:
 
     async def first_message(self, stream: str, milliseconds: int) -> dict[bytes, bytes] | None:
         """Blocks, on a connection of its own. None also if that fails: the next `call` will tell why."""
+        if self._blocked.locked():
+            # Queueing for one would put this wait behind those for other, slower keys.
+            await asyncio.sleep(TICK_SECONDS)
+            messages = await self.call("XRANGE", stream, "-", "+")
+            return dict(zip(messages[0][1][::2], messages[0][1][1::2], strict=True)) if messages else None
         async with self._blocked:
             try:
                 async with asyncio.timeout(milliseconds / 1000 + GRACE_SECONDS):

@@ -56,7 +56,10 @@ def test_a_coalesced_request_leads_to_its_origin_and_back(page, gateway, upstrea
         leading = in_background(first.call, name)
         eventually(lambda: upstream.calls)
         following = in_background(second.call, name)
-        waiting = "from cachegov.stats.workers import *; roll_call(); print(live_workers().get().waiting)"
+        waiting = (
+            "from cachegov.stats.workers import live_workers; from toolplane.runtime import running\n"
+            "with running() as runtime: runtime.operations.roll_call(); print(live_workers().get().waiting)"
+        )
         eventually(lambda: gateway.installation.run("shell", "-v0", "-c", waiting).stdout.strip() == "2")
     origin, follower = leading.result(), following.result()
 

@@ -10,7 +10,7 @@ from redis.asyncio import ConnectionPool
 from cachegov.entry import Entry, Failure, Form
 from cachegov.limits.counters import LocalLimits, RedisLimits
 from cachegov.store.base import Handover, Lease, StoreUnavailable
-from cachegov.store.connection import RedisConnection
+from cachegov.store.connection import MAX_BLOCKED_CONNECTIONS, RedisConnection
 from cachegov.store.memory import MemoryStore
 from cachegov.store.redis import RedisStore
 from tests.support.manifests import unique
@@ -136,6 +136,20 @@ async def follow(store, lease):
     while (handover := await store.follow(lease, 1)) is None:
         pass
     return handover
+
+
+def test_a_follower_does_not_queue_behind_the_followers_of_slower_keys(loop, redis_store, redis_server):
+    leases = [
+        redis_store.claim(Lease(str(number), f"leader-{number}"), 600) for number in range(MAX_BLOCKED_CONNECTIONS + 1)
+    ]
+    stuck = [loop.start(redis_store.subject.follow(lease, 600)) for lease in leases[1:]]
+    loop.until(lambda: redis_server.client.info("clients")["blocked_clients"] >= MAX_BLOCKED_CONNECTIONS)
+    following = loop.start(follow(redis_store.subject, redis_store.claim(Lease("0", "follower"), 600)))
+    redis_store.release(leases[0], value := entry(), Handover())
+    assert (loop.run(following), any(each.done() for each in stuck)) == (Handover(value), False)
+    for each in stuck:
+        each.cancel()
+    loop.until(lambda: not redis_server.client.info("clients")["blocked_clients"])
 
 
 @pytest.mark.parametrize("outcome", ["entry", "failure"])

@@ -100,3 +100,14 @@ def test_a_write_that_outlasts_its_callers_deadline_flushes_before_the_reply_and
         assert user.call(write, timeoutMs=1000).response.status == 504
         assert [user.call(read).outcome for _ in range(2)] == ["miss", "hit"]
     eventually(lambda: user.call(read).outcome == "miss")
+
+
+def test_a_write_that_fails_after_its_callers_deadline_is_recorded_and_its_reason_is_not_logged(gateway, upstream):
+    write, user = unique("write"), gateway.user()
+    upstream.answer("/w", {"error": "bad MARKER"}, 422)
+    gateway.apply(tool(write, {"endpoint": upstream.url + "/w", "method": "POST"}))
+    with upstream.holding("/w"):
+        late = user.call(write, timeoutMs=1000)
+    (ended,) = eventually(lambda: gateway.records(f"tool={write}&action=write-ended"))
+    assert (late.response.status, ended["error"], ended["traceId"]) == (504, "VALIDATION_FAILED", late.id)
+    assert "MARKER" not in gateway.installation.logs()

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.support.crowd import crowd, post, reply_on
@@ -80,3 +81,33 @@ def test_a_client_that_stops_sending_or_reading_is_given_up(install, upstream):
         with pytest.raises(http.client.IncompleteRead):
             reply_on(deaf)
     assert len(user.call("large").result[0]) == 15_000_000
+
+
+def test_large_bodies_with_no_token_do_not_use_up_the_memory_for_calls(install, upstream):
+    server = install().serve()
+    server.apply(tool("write", {"endpoint": upstream.url, "method": "POST"}))
+    user, large = server.user(), "x" * 900_000
+    path, almost = "/apis/erpbridge.io/v1/tools", b" " * (4 * 2**20 - 1)
+    with crowd(
+        server, [post(path, almost, length=len(almost) + 1)] * 63 + [post(path, almost[:-500_000], length=len(almost))]
+    ):
+        eventually(lambda: _is_shed(server, path, large * 4), pause=0.2)
+        assert user.call("write", {"text": large}).error is None
+    eventually(lambda: not _is_shed(server, path, large * 4), pause=0.2)
+
+
+def _is_shed(server, path, text):
+    try:
+        return server.admin("POST", path, {"padding": text}).status == 503
+    except ConnectionError:
+        # The refusal came before the body was all sent.
+        return True
+
+
+def test_liveness_does_not_wait_behind_requests_that_need_a_hung_control_database(install, control_postgres):
+    server = install(DATABASE_URL=(url := control_postgres.new_database())).serve()
+    listing = f"GET /api/tools HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {server.user().token}\r\n\r\n".encode()
+    with psycopg.connect(url) as holder:
+        holder.execute("LOCK tools_counter")
+        with crowd(server, [listing, b"GET /readyz HTTP/1.1\r\nHost: a\r\n\r\n"] * 50):
+            assert server.request("GET", "/healthz").status == 200

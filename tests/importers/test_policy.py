@@ -1,6 +1,7 @@
 """Who may call an imported tool, which tools count as reads, and what is cached."""
 
 import json
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -91,7 +92,7 @@ def test_a_read_only_import_leaves_out_the_writes(draft_of, patterns, marked):
 def test_a_pattern_does_not_overrule_an_mcp_server_that_says_a_tool_writes(monkeypatch):
     hints = {"reads": {"readOnlyHint": True}, "writes": {"readOnlyHint": False}, "get_a": None, "set_a": None}
     listed = [{"name": name, "inputSchema": {"type": "object"}, "annotations": hint} for name, hint in hints.items()]
-    monkeypatch.setattr(mcp.calls, "list_tools", lambda *_: ("", listed))
+    monkeypatch.setattr(mcp, "_list_tools", AsyncMock(return_value=listed))
     policy = Policy(["r"], read_only=True, read_patterns=["get_*", "writes"], ttl_seconds=5)
     draft = mcp.import_mcp(Destination("s", "m", url="https://mcp.test"), policy)
     assert {name: spec["cache"]["scope"] for name, spec in specs(draft).items()} == {

@@ -1,10 +1,10 @@
 """The routes that Django's own handler serves: what they keep of the API's rules, and their description."""
 
+import inspect
 import json
 
 import pytest
 import yaml
-from django.test import Client as DjangoClient
 from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 
@@ -12,9 +12,6 @@ from tests.support.gateway import BIN, Server
 from tests.support.manifests import CACHED, manifest, tool, unique
 from tests.support.servers import free_port
 from toolplane.api.management.description import description
-from tools.identity import tokens
-from tools.manifests.applying import apply
-from tools.manifests.documents import Document
 from tools.manifests.kinds import KINDS
 
 TOKENS, TENANTS = "/api/auth/tokens", "/apis/erpbridge.io/v1/tenants"
@@ -138,17 +135,31 @@ def test_another_asgi_server_serves_every_kind_of_route(install, upstream, lifes
     assert server.request("GET", "/admin/login/").status == 200
 
 
-def test_djangos_test_client_reaches_every_kind_of_route(database):
-    name = unique("admin")
-    apply([Document(manifest("Principal", name), "test")], "test")
-    secret = tokens.issue(name, "test", scopes=["admin"])[1]
-    client = DjangoClient(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {secret}", "Host": "localhost"})
-    paths = [*OPEN, *GUARDED, "/.well-known/oauth-protected-resource/mcp", "/admin/login/"]
+def visit(paths, tokens_path):
+    from django.test import Client
+
+    from tools.identity import tokens
+    from tools.manifests.applying import apply
+    from tools.manifests.documents import Document
+
+    principal = {"apiVersion": "erpbridge.io/v1", "kind": "Principal", "metadata": {"name": "ann"}, "spec": {}}
+    apply([Document(principal, "test")], "test")
+    secret = tokens.issue("ann", "test", scopes=["admin"])[1]
+    client = Client(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {secret}", "Host": "localhost"})
     assert {path: client.get(path).status_code for path in paths} == dict.fromkeys(paths, 200)
-    assert client.post(TOKENS, {"name": name}, "application/json").status_code == 201
+    assert client.post(tokens_path, {"name": "ann"}, "application/json").status_code == 201
     assert "no such tool" in client.post("/api/tools/invoke", {"name": "a"}, "application/json").json()["message"]
     ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
-    assert client.post("/mcp", ping, "application/json").json()["result"] == {}
+    print(client.post("/mcp", ping, "application/json").json()["result"])
+
+
+def test_djangos_test_client_reaches_every_kind_of_route_and_leaves_no_worker_behind(install):
+    installation = install()
+    paths = [*OPEN, *GUARDED, "/.well-known/oauth-protected-resource/mcp", "/admin/login/"]
+    script = f"{inspect.getsource(visit)}\nvisit({paths!r}, {TOKENS!r})"
+    assert installation.run("shell", "-v0", "-c", script).stdout.strip() == "{}"
+    count = "from cachegov.models import Worker; print(Worker.objects.count())"
+    assert installation.run("shell", "-v0", "-c", count).stdout.strip() == "0"
 
 
 def test_the_description_is_valid_openapi_made_without_warnings():

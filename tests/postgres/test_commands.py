@@ -45,7 +45,7 @@ def test_the_periodic_task_prunes_the_log(db):
     db.track()
     db.run("INSERT INTO unrelated VALUES (1); UPDATE toolplane_tracking.changes SET at = now() - interval '2 min'")
     db.run("DELETE FROM devices")
-    task = "from cachegov.jobs.periodic import TASKS; TASKS['prune_tracking_logs'].run()"
+    task = "from cachegov.jobs.periodic import TASKS; TASKS['prune_tracking_logs'].run(None)"
     db.gateway.installation.run("shell", "-c", task)
     assert db.run("SELECT table_id::regclass::text FROM toolplane_tracking.changes") == [("devices",)]
 

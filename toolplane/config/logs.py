@@ -18,7 +18,8 @@ class JsonFormatter(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "pid": record.process,
-            "message": record.getMessage(),
+            # asyncio's own messages quote the task, its arguments and its exception.
+            "message": "The event loop reported a fault." if record.name == "asyncio" else record.getMessage(),
         }
         if request_id := getattr(record, "request_id", None):
             line["requestId"] = request_id

@@ -20,15 +20,15 @@ TICK_SECONDS = 0.05
 BEAT_SECONDS = 1.0
 CHUNK_BYTES = 2**18
 # A body below this size is never refused for lack of memory.
-SMALL_BODY_BYTES, MAX_ARRIVING_BYTES = 2**16, 256 * 2**20
+SMALL_BODY_BYTES, MAX_HELD_BYTES = 2**16, 256 * 2**20
 
 
 class Supervisor:
     """Watches the requests that take longer than a tick, so that a quick one pays for no timer and no second task."""
 
     def __init__(self) -> None:
-        # The bytes of large bodies that are not yet whole.
-        self.arriving = 0
+        # The bytes of large bodies, from their arrival until their requests end.
+        self.held = 0
         # Requests that began in this tick, and in the one before.
         self._new: set[Connection] = set()
         self._old: set[Connection] = set()
@@ -59,6 +59,7 @@ class Connection:
     # Why we cancelled the request's task, if we did.
     _is_late = _has_left = False
     _is_reading = _cancels = False
+    _held = 0
     _watchers: tuple[asyncio.TimerHandle | asyncio.Task[None], ...] = ()
 
     def __init__(self, scope: Scope, receive: Receive, send: Send, supervisor: Supervisor) -> None:
@@ -77,7 +78,7 @@ class Connection:
         declared = int(self.headers.get("content-length") or -1)
         if declared > limit:
             raise too_large(limit)
-        chunks, size, counted, supervisor = [], 0, 0, self._supervisor
+        chunks, size, supervisor = [], 0, self._supervisor
         self._is_reading = True
         supervisor.add(self)
         try:
@@ -89,18 +90,17 @@ class Connection:
                 size += len(chunks[-1])
                 if size > limit:
                     raise too_large(limit)
+                if size > SMALL_BODY_BYTES:
+                    supervisor.held, self._held = supervisor.held + size - self._held, size
+                    if supervisor.held > MAX_HELD_BYTES:
+                        raise Overloaded("Too many requests with large bodies are under way.")
                 if size == declared or not message.get("more_body"):
                     return b"".join(chunks)
-                if size > SMALL_BODY_BYTES:
-                    supervisor.arriving, counted = supervisor.arriving + size - counted, size
-                    if supervisor.arriving > MAX_ARRIVING_BYTES:
-                        raise Overloaded("Too many large requests are still sending their bodies.")
         except asyncio.CancelledError:
             if self._is_late and not self._task.uncancel():
                 raise RequestTimeout(f"The body did not arrive within {settings.CLIENT_TIMEOUT_SECONDS} s.") from None
             raise
         finally:
-            supervisor.arriving -= counted
             self._is_reading = False
             self._stop_watching()
             if self._cancels:
@@ -135,6 +135,9 @@ class Connection:
             # The server takes a short reply whole, without waiting for the client.
             return self._send({"type": "http.response.body", "body": body})
         return self._stream(body, is_last)
+
+    def close(self) -> None:
+        self._supervisor.held -= self._held
 
     def watch(self) -> None:
         """For the supervisor, when the request has turned out to be slow."""

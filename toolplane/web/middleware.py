@@ -1,8 +1,8 @@
 """Gives each of Django's requests the runtime that serves it."""
 
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from threading import Condition
 
 from cachetools import cached
 from django.http import HttpRequest, HttpResponseBase
@@ -16,7 +16,7 @@ Handler = Callable[[HttpRequest], HttpResponseBase]
 
 def attach_runtime(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponseBase:
-        request.runtime = request.META.get(RUNTIME_KEY) or _own_runtime()[0]  # type: ignore[attr-defined]
+        request.runtime = request.META.get(RUNTIME_KEY) or _own_runtime()  # type: ignore[attr-defined]
         return get_response(request)
 
     return middleware
@@ -27,11 +27,11 @@ def runtime_of(request: HttpRequest) -> Runtime:
     return runtime
 
 
-@cached({}, condition=Condition())
-def _own_runtime() -> tuple[Runtime, ExitStack]:
-    """`runserver` and Django's test client have no start-up or shut-down of ours, so they share one runtime.
-
-    It is never closed. The next process to run in the data folder loads what is left in its spool.
-    """
+@cached({}, condition=threading.Condition())
+def _own_runtime() -> Runtime:
+    """`runserver` and Django's test client have no start-up or shut-down of ours, so they share one runtime."""
     lifetime = ExitStack()
-    return lifetime.enter_context(running(serves=True)), lifetime
+    runtime = lifetime.enter_context(running(serves=True))
+    # `atexit` would be too late: closing needs the thread pools, which Python shuts down before it.
+    threading._register_atexit(lifetime.close)  # type: ignore[attr-defined]
+    return runtime

@@ -24,6 +24,9 @@ from tools.upstream import Upstream
 from tools.values import jsonvalue
 from tools.values.schemas import check_result
 
+# Redacting this much takes about a millisecond. More goes to a thread, which takes turns with the event loop.
+MAX_INLINE_BYTES = 32 * 1024
+
 
 class ToolReportedError(UpstreamError):
     """An upstream MCP server answered with `isError`."""
@@ -45,7 +48,6 @@ def target_of(grant: Grant) -> Target:
 class Executor:
     def __init__(self, sources: Sources, http: HttpClient) -> None:
         self._sources, self._http = sources, http
-        # Redaction walks a whole result in Python. On a thread, it takes turns with the event loop.
         self._redacting = Threads("redaction", 2)
 
     def close(self) -> None:
@@ -71,7 +73,7 @@ class Executor:
         redaction = Redaction(result, tool.connector, fields, bool(tool.bindings))
         try:
             has_work = call.is_filtered or tool.output_validator
-            value = await self._filter(result.value, tool, redaction, plugins) if has_work else result.value
+            value = await self._filter(result.value, tool, redaction, plugins, deadline) if has_work else result.value
         except UpstreamError as error:
             raise _withheld(error, result, call) if tool.spec.writes else error from None
 
@@ -106,16 +108,24 @@ class Executor:
             raise _reported_error(result.value, quote=not call.is_filtered)
         return result
 
-    async def _filter(self, value: Any, tool: Tool, redaction: Redaction, plugins: PluginRun) -> Any:
+    async def _filter(self, value: Any, tool: Tool, redaction: Redaction, plugins: PluginRun, deadline: float) -> Any:
         """Redacts before the plugins, which could rename or copy a field, and after them, since they could add one."""
         if plugins.after:
-            value = await plugins.process_result(await self._redact(value, redaction))
+            value = await plugins.process_result(await self._redact(value, redaction, deadline))
         if tool.output_validator and not redaction.found:
             check_result(tool.output_validator, tool.connector.structured(value))
-        return await self._redact(value, redaction)
+        return await self._redact(value, redaction, deadline)
 
-    async def _redact(self, value: Any, redaction: Redaction) -> Any:
-        return await self._redacting.run(partial(redaction.apply, value)) if redaction.fields else value
+    async def _redact(self, value: Any, redaction: Redaction, deadline: float) -> Any:
+        if not redaction.fields:
+            return value
+        if redaction.size_of(value) <= MAX_INLINE_BYTES:
+            return redaction.apply(value)
+        try:
+            async with asyncio.timeout(deadline - monotonic()):
+                return await self._redacting.run(partial(redaction.apply, value))
+        except TimeoutError:
+            raise UpstreamError("The result could not be redacted in time.", "Ask for less.") from None
 
 
 @lru_cache(maxsize=8192)

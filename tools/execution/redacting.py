@@ -19,6 +19,10 @@ class Redaction:
         if has_plugins and result.upstream and result.upstream.is_news:
             self._before_plugins = result.unprocessed or jsonvalue.encode(result.value)
 
+    def size_of(self, value: Any) -> int:
+        """How much `apply` would have to read."""
+        return len(jsonvalue.encode(self._selection.document if self._selection else value))
+
     def apply(self, value: Any) -> Any:
         """The first value must be the source's own. Later ones are what plugins made of it."""
         if self._selection:
