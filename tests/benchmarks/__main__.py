@@ -16,6 +16,7 @@ SUITES = [
     "warm",
     "large",
     "uncached",
+    "release",
     "listing",
     "freshness",
     "spread",

@@ -64,13 +64,16 @@ class Stage:
 
 
 @contextmanager
-def staged(folder, backend, **environment):
+def staged(folder, backend, *, bare=False, **environment):
     (folder := folder / backend).mkdir(exist_ok=True)
     with on_load_core(), ExitStack() as stack:
         redis = stack.enter_context(RedisServer()) if backend == "Redis" else None
-        yield Stage(
-            folder, stack.enter_context(Installation(folder, REDIS_URL=redis and redis.url, **environment)), redis
+        installation = stack.enter_context(
+            Installation(folder, bare=bare, REDIS_URL=redis and redis.url, **environment)
         )
+        if bare:
+            installation.run("init")
+        yield Stage(folder, installation, redis)
 
 
 def against_peer(work, ours, theirs, floor, *, p99=False):
